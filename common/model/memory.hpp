@@ -1,0 +1,78 @@
+// The words in which the rest of Highwater talks about memory.
+#pragma once
+
+#include <optional>
+
+#include "common/base/units.hpp"
+
+namespace highwater {
+
+// What a cgroup holds at one instant. The kinds do not overlap.
+struct Breakdown {
+    Bytes anonymous;
+    Bytes shared;  // shared memory and tmpfs files
+    Bytes locked;  // file pages pinned by mlock, and ramfs
+    Bytes kernel;  // page tables and other kernel memory that cannot be reclaimed
+    Bytes swap;
+    Bytes cache;  // page cache and reclaimable slab: charged, but not needed
+
+    [[nodiscard]] constexpr Bytes need() const {
+        return anonymous + shared + locked + kernel + swap;
+    }
+    bool operator==(const Breakdown&) const = default;
+};
+
+struct Moment {
+    WallTime time;
+    Breakdown held;
+
+    bool operator==(const Moment&) const = default;
+};
+
+// The most that was needed at one instant: low <= estimate <= high.
+struct Need {
+    Bytes estimate;
+    Bytes low;
+    std::optional<Bytes> high;  // sampled PSS cannot rule anything out
+
+    bool operator==(const Need&) const = default;
+};
+
+// One look at a memory cgroup. The counters run from the cgroup's creation.
+struct MemoryReading {
+    Breakdown held;
+    Bytes charged;
+    Bytes drift;   // how far `charged` moved while the files were being read
+    Bytes mapped;  // the cache and shared memory that processes have mapped
+
+    // cgroup v1 gives kernel memory as one sum, which the reader has to divide by guess.
+    Bytes kernel_maybe_cache;
+    Bytes cache_maybe_kernel;
+
+    std::optional<Bytes> peak;         // of `charged`
+    std::optional<Bytes> recent_peak;  // of `charged`, since the reading before
+
+    std::uint64_t faults = 0;
+    std::uint64_t major_faults = 0;
+    std::optional<std::uint64_t> huge_faults;  // those that allocated a huge page
+    std::optional<Bytes> evicted;              // taken back by reclaim
+    std::optional<std::uint64_t> uncharges;    // pages given up; a huge page counts once
+    std::optional<Bytes> refaulted;            // evicted cache that had to be read again
+
+    bool operator==(const MemoryReading&) const = default;
+};
+
+// What the whole node has done since boot. No cgroup can have done more than its node, and on a
+// node that runs one job these are close to the job's own figures.
+struct NodeActivity {
+    Bytes allocated;
+    Bytes freed;
+    Bytes cached;  // read from a disk, or written for one
+    Bytes swapped_out;
+    std::optional<Bytes> evicted;
+    std::uint64_t faults = 0;
+    std::uint64_t huge_faults = 0;
+    std::uint64_t numa_faults = 0;  // NUMA balancing's probes, which allocate nothing
+};
+
+}  // namespace highwater

@@ -1,0 +1,43 @@
+// When to sample next, and how much may be spent on it.
+#pragma once
+
+#include "common/base/units.hpp"
+
+namespace highwater {
+
+// An allowance of time that is earned as a share of the time that passes.
+class Budget {
+public:
+    Budget(double share, Milliseconds savings) : share_(share), savings_(savings) {}
+
+    // Spending may overdraw it.
+    void spend(Microseconds cost, Clock::time_point now);
+
+    // When `reserve` of the savings, from 0 to 1, will be there again.
+    [[nodiscard]] Clock::time_point affords_at(double reserve = 0) const;
+
+private:
+    [[nodiscard]] Clock::duration time_to_earn(std::chrono::duration<double> amount) const;
+
+    double share_;
+    Milliseconds savings_;
+    Clock::time_point full_at_ = Clock::time_point::min() + 24h * 365 * 100;
+};
+
+// Samples often while memory moves, and slows down gradually once it stops.
+class Pace {
+public:
+    Pace(Milliseconds shortest, Milliseconds longest);
+
+    // `moved` is what went on in the last gap, and `need` the peak so far.
+    Milliseconds after(Clock::duration gap, Bytes moved, Bytes need);
+
+    [[nodiscard]] Milliseconds longest() const { return longest_; }
+
+private:
+    Milliseconds shortest_;
+    Milliseconds longest_;
+    Milliseconds interval_;
+};
+
+}  // namespace highwater

@@ -1,0 +1,65 @@
+// The formats of files in /proc, as pure functions.
+//
+// Reading a process's stat, io or smaps_rollup can sleep on that process's locks for as long as
+// it holds them. Only the helper, which can be killed, may read those of a job's processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/model/memory.hpp"
+
+namespace highwater {
+
+struct ProcessStat {
+    std::string name;  // any bytes
+    char state = '?';
+    bool only_forked = false;        // it has not run a program of its own
+    std::uint64_t major_faults = 0;  // with those of reaped children
+    CpuTime cpu;                     // likewise
+    Bytes virtual_size;
+    Bytes resident;
+    unsigned last_cpu = 0;
+};
+
+// Bytes passed to read and write calls, by a process and by its reaped children.
+struct IoCounts {
+    Bytes read;
+    Bytes written;
+
+    constexpr IoCounts operator+(const IoCounts& other) const {
+        return {read + other.read, written + other.written};
+    }
+    constexpr IoCounts operator-(const IoCounts& other) const {
+        return {read - other.read, written - other.written};
+    }
+};
+
+// The cheap counters, which take none of the process's locks.
+struct ProcessStatus {
+    Bytes unreclaimable;  // anonymous, shared and swapped, in full even where others share it
+    Bytes huge_pages;     // from hugetlbfs
+};
+
+struct ProportionalSize {
+    Bytes all;
+    Bytes needed;  // without mapped files where the kernel tells them apart (5.3), with swap
+};
+
+std::optional<ProcessStat> parse_process_stat(std::string_view text);
+std::optional<IoCounts> parse_process_io(std::string_view text);
+std::optional<ProcessStatus> parse_process_status(std::string_view text);
+std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text);
+
+// cgroup.procs, or /proc/PID/task/TID/children. The result is sorted.
+std::vector<pid_t> parse_pids(std::string_view text);
+
+std::optional<NodeActivity> parse_vmstat(std::string_view text);
+
+// The first clock rate in /proc/cpuinfo.
+std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text);
+
+}  // namespace highwater

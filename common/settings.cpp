@@ -1,0 +1,130 @@
+#include "common/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/base/text.hpp"
+
+namespace highwater {
+namespace {
+
+using Text = std::string_view;
+
+template <class T, class U>
+bool set_within(T& setting, const std::optional<U>& value, U least, U most) {
+    if (!value || *value < least || *value > most) return false;
+    setting = static_cast<T>(*value);
+    return true;
+}
+
+bool set_time(Milliseconds& setting, Text text, Milliseconds least, Milliseconds most) {
+    return set_within(setting, parse_duration(text), least, most);
+}
+
+bool set_flag(bool& setting, Text text) {
+    const std::string word = lower_case(text);
+    const bool yes = word == "yes" || word == "on" || word == "true" || word == "1";
+    const bool no = word == "no" || word == "off" || word == "false" || word == "0";
+    if (yes || no) setting = yes;
+    return yes || no;
+}
+
+bool set_folder(std::string& setting, Text text) {
+    while (text.ends_with('/')) text.remove_suffix(1);
+    if (!text.starts_with('/')) return false;
+    setting = text;
+    return true;
+}
+
+struct Key {
+    Text name;
+    Text form;
+    bool (*set)(Settings&, Text);
+};
+
+constexpr std::array keys{
+    Key{"interval", "a time from 5ms to 1h",
+        [](Settings& s, Text v) { return set_time(s.interval, v, 5ms, 1h); }},
+    Key{"min_interval", "a time from 5ms to 1h",
+        [](Settings& s, Text v) { return set_time(s.min_interval, v, 5ms, 1h); }},
+    Key{"pss", "yes or no", [](Settings& s, Text v) { return set_flag(s.pss, v); }},
+    Key{"dir", "an absolute path", [](Settings& s, Text v) { return set_folder(s.dir, v); }},
+    Key{"archive", "an absolute path",
+        [](Settings& s, Text v) { return set_folder(s.archive, v); }},
+    Key{"keep_jobs", "a number from 1 to 1000000",
+        [](Settings& s, Text v) {
+            return set_within(s.keep.jobs, parse_number<int>(v), 1, 1'000'000);
+        }},
+    Key{"keep_age", "a time from 1s to 365d",
+        [](Settings& s, Text v) { return set_time(s.keep.age, v, 1s, 365 * 24h); }},
+    Key{"keep_size", "a size from 64K to 1T",
+        [](Settings& s, Text v) {
+            return set_within(s.keep.size, parse_size(v), kib(64), gib(1024));
+        }},
+    Key{"headroom", "a percentage from 0 to 1000",
+        [](Settings& s, Text v) {
+            if (v.ends_with('%')) v.remove_suffix(1);
+            return set_within(s.headroom_percent, parse_number<int>(v), 0, 1000);
+        }},
+    Key{"report", "yes or no", [](Settings& s, Text v) { return set_flag(s.report, v); }},
+    Key{"heapwatch", "a time from 1s to 1d, or 0 for off",
+        [](Settings& s, Text v) {
+            return set_time(s.heapwatch, v, 0s, 0s) || set_time(s.heapwatch, v, 1s, 24h);
+        }},
+};
+
+// Slurm matches its options as substrings, in any case.
+bool is_slurms_own(Text token) {
+    constexpr std::array<Text, 5> options{"noshare", "usepss", "overmemorykill", "disablegpuacct",
+                                          "no_file_cache"};
+    const std::string key = lower_case(take_until(token, '='));
+    return std::ranges::any_of(options,
+                               [&](Text option) { return key.find(option) != std::string::npos; });
+}
+
+void expand_node(std::string& path, Text node) {
+    for (auto at = path.find("%n"); at != std::string::npos; at = path.find("%n", at)) {
+        path.replace(at, 2, node);
+        at += node.size();
+    }
+}
+
+}  // namespace
+
+Result<> apply_setting(Settings& settings, Text token) {
+    Text value = token;
+    const std::string name = lower_case(trim(take_until(value, '=')));
+    const auto* key = std::ranges::find(keys, name, &Key::name);
+    if (key == keys.end()) {
+        std::string names;
+        for (const Key& each : keys) names.append(names.empty() ? "" : ", ").append(each.name);
+        return fail(
+            fmt::format("ignoring the unknown setting '{}'; the settings are {}", token, names));
+    }
+    if (!key->set(settings, trim(value))) {
+        return fail(fmt::format("ignoring '{}' and using the default; {} takes {}", token,
+                                key->name, key->form));
+    }
+    return {};
+}
+
+std::vector<Error> apply_gather_params(Settings& settings, Text params) {
+    std::vector<Error> errors;
+    for (const Text token : split(params, ',')) {
+        if (is_slurms_own(token)) continue;
+        if (auto applied = apply_setting(settings, token); !applied) {
+            errors.push_back(std::move(applied.error()));
+        }
+    }
+    return errors;
+}
+
+Settings for_node(Settings settings, Text node) {
+    expand_node(settings.dir, node);
+    expand_node(settings.archive, node);
+    return settings;
+}
+
+}  // namespace highwater
