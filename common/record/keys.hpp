@@ -1,0 +1,126 @@
+// The name of every key in a record. One list serves both reading and writing, so the two cannot
+// drift apart. Sites script against these names: add to them, but never change one.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <string_view>
+
+#include "common/record/record.hpp"
+
+namespace highwater {
+
+constexpr std::array<std::string_view, 3> source_names{"cgroup-v1", "cgroup-v2", "pss"};
+constexpr std::array<std::string_view, 3> scope_names{"step", "job", "node"};
+
+constexpr const auto& names_of(Source /*any*/) { return source_names; }
+constexpr const auto& names_of(OomScope /*any*/) { return scope_names; }
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+    return names_of(value).at(static_cast<std::size_t>(value));
+}
+
+// Writing passes a constant value, and reading one to fill in.
+template <class Value, class T>
+concept A = std::same_as<std::remove_const_t<Value>, T>;
+
+void keys(auto& key, A<CpuTime> auto& cpu) {
+    key("user_seconds", cpu.user);
+    key("system_seconds", cpu.system);
+}
+
+void keys(auto& key, A<Moment> auto& moment) {
+    key("time", moment.time);
+    key("anonymous_bytes", moment.held.anonymous);
+    key("shared_bytes", moment.held.shared);
+    key("locked_bytes", moment.held.locked);
+    key("kernel_bytes", moment.held.kernel);
+    key("swap_bytes", moment.held.swap);
+    key("cache_bytes", moment.held.cache);
+}
+
+void keys(auto& key, A<OomVictim> auto& victim) {
+    key("pid", victim.pid);
+    key("name", victim.name);
+    key("time", victim.time);
+    key("limit", victim.scope);
+}
+
+void keys(auto& key, A<Usage> auto& usage) {
+    key.need(usage.need);
+    key("charged_peak_bytes", usage.charged_peak);
+    key("pss_peak_bytes", usage.pss_peak);
+    key("huge_pages_peak_bytes", usage.huge_pages_peak);
+    key("limit_bytes", usage.limit);
+    key("limit_hits", usage.limit_hits);
+    key("oom_kills", usage.oom_kills);
+    key("oom_victims", usage.oom_victims);
+    key("refaulted_bytes", usage.refaulted);
+    key("pressure_some_seconds", usage.some_stalled);
+    key("pressure_full_seconds", usage.all_stalled);
+    key("cpu", usage.cpu);
+    key("peak", usage.peak);
+    key("latest", usage.latest);
+    key.rows("timeline", usage.timeline);
+}
+
+void keys(auto& key, A<ProcessRecord> auto& process) {
+    key("pid", process.pid);
+    key("name", process.name);
+    key("pss_bytes", process.pss);
+    key("rss_bytes", process.resident);
+}
+
+void keys(auto& key, A<TaskRecord> auto& task) {
+    key("task", task.id);
+    key.need(task.need);
+    key("charged_peak_bytes", task.charged_peak);
+    key("pss_peak_bytes", task.pss_peak);
+    key("cpu", task.cpu);
+}
+
+void keys(auto& key, A<StepRecord> auto& step) {
+    key.required("step", step.id);
+    key("started", step.started);
+    key("updated", step.updated);
+    key("partial", step.partial);
+    key("stale", step.stale);
+    keys(key, step.usage);
+    key("remote_numa_bytes", step.remote_numa);
+    key("processes", step.processes);
+    key("tasks", step.tasks);
+}
+
+void keys(auto& key, A<JobFacts> auto& job) {
+    key.required("job_id", job.id);
+    key.required("node", job.node);
+    key("uid", job.uid);
+    key("job_name", job.name);
+    key("node_count", job.node_count);
+    key("restart_count", job.restart_count);
+    key("array_job_id", job.array_id);
+    key("array_task_id", job.array_task);
+    key("het_job_id", job.het_leader);
+    key("het_job_offset", job.het_offset);
+    key("requested_bytes", job.requested);
+    key("requested_per_cpu_bytes", job.requested_per_cpu);
+}
+
+void keys(auto& key, A<Record> auto& record) {
+    key.derived("format", record_format);
+    keys(key, record.job);
+    key("source", record.source);
+    key.derived("partial", record.partial());
+    key.derived("stale", record.stale());
+    key.advice(record);
+    key("headroom_percent", record.headroom_percent);
+    key("stepd_bytes", record.stepd);
+    keys(key, record.usage);
+    key("cgroup", record.cgroup);
+    key("memory_stat", record.memory_stat);
+    key("steps_omitted", record.steps_omitted);
+    key("steps", record.steps);
+}
+
+}  // namespace highwater

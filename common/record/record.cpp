@@ -1,0 +1,116 @@
+#include "common/record/record.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "common/model/timeline.hpp"
+
+namespace highwater {
+namespace {
+
+// std::optional orders "unknown" below every value.
+template <class T>
+void keep_larger(T& kept, const T& other) {
+    kept = std::max(kept, other);
+}
+
+template <class T>
+void fill_in(std::optional<T>& kept, const std::optional<T>& other) {
+    if (!kept) kept = other;
+}
+
+std::optional<Bytes> estimate_of(const Usage& usage) {
+    return usage.need ? std::optional(usage.need->estimate) : std::nullopt;
+}
+
+void merge_facts(JobFacts& job, const JobFacts& other) {
+    fill_in(job.name, other.name);
+    keep_larger(job.node_count, other.node_count);
+    keep_larger(job.restart_count, other.restart_count);
+    keep_larger(job.requested, other.requested);
+    fill_in(job.requested_per_cpu, other.requested_per_cpu);
+    fill_in(job.array_id, other.array_id);
+    fill_in(job.array_task, other.array_task);
+    fill_in(job.het_leader, other.het_leader);
+    fill_in(job.het_offset, other.het_offset);
+}
+
+void merge_need(std::optional<Need>& need, const std::optional<Need>& other) {
+    fill_in(need, other);
+    if (!other) return;
+    keep_larger(need->estimate, other->estimate);
+    keep_larger(need->low, other->low);
+    need->high = need->high && other->high ? std::max(need->high, other->high) : std::nullopt;
+}
+
+void merge_usage(Usage& usage, const Usage& other) {
+    if (estimate_of(other) > estimate_of(usage)) usage.peak = other.peak;
+    merge_need(usage.need, other.need);
+    if (other.latest && (!usage.latest || other.latest->time > usage.latest->time)) {
+        usage.latest = other.latest;
+    }
+    keep_larger(usage.charged_peak, other.charged_peak);
+    keep_larger(usage.limit, other.limit);
+    keep_larger(usage.limit_hits, other.limit_hits);
+    keep_larger(usage.refaulted, other.refaulted);
+    keep_larger(usage.some_stalled, other.some_stalled);
+    keep_larger(usage.all_stalled, other.all_stalled);
+    keep_larger(usage.pss_peak, other.pss_peak);
+    keep_larger(usage.huge_pages_peak, other.huge_pages_peak);
+
+    // Each step reports only its own CPU time and its own kills.
+    usage.cpu = sum_of_known(usage.cpu, other.cpu);
+    usage.oom_kills = sum_of_known(usage.oom_kills, other.oom_kills);
+    auto& victims = usage.oom_victims;
+    victims.insert(victims.end(), other.oom_victims.begin(), other.oom_victims.end());
+    std::ranges::stable_sort(victims, {}, &OomVictim::time);
+    victims.resize(std::min(victims.size(), most_victims));
+
+    Timeline timeline;
+    timeline.add(usage.timeline);
+    timeline.add(other.timeline);
+    usage.timeline = timeline.points();
+}
+
+// The steps worth listing are those that went wrong, the job's own, and then the largest.
+void limit_steps(Record& record) {
+    auto& steps = record.steps;
+    if (steps.size() > most_steps) {
+        std::ranges::stable_sort(steps, std::greater{}, [](const StepRecord& step) {
+            return std::tuple(step.id == "batch" || step.id == "extern", step.partial,
+                              step.usage.oom_kills > 0U, estimate_of(step.usage));
+        });
+        record.steps_omitted += steps.size() - most_steps;
+        steps.resize(most_steps);
+    }
+    std::ranges::stable_sort(steps, {}, &StepRecord::started);
+}
+
+}  // namespace
+
+bool Record::partial() const { return std::ranges::any_of(steps, &StepRecord::partial); }
+bool Record::stale() const { return std::ranges::any_of(steps, &StepRecord::stale); }
+
+void merge_into(Record& record, Record other) {
+    const auto seen_at = [](const Usage& usage) {
+        return usage.latest ? usage.latest->time : WallTime{};
+    };
+    if (other.memory_stat &&
+        (!record.memory_stat || seen_at(other.usage) > seen_at(record.usage))) {
+        record.memory_stat = std::move(other.memory_stat);
+    }
+    if (estimate_of(other.usage) > estimate_of(record.usage)) {
+        record.stepd = other.stepd;
+        record.source = other.source;
+    }
+    fill_in(record.source, other.source);
+    fill_in(record.cgroup, other.cgroup);
+    merge_facts(record.job, other.job);
+    merge_usage(record.usage, other.usage);
+
+    record.steps_omitted += other.steps_omitted;
+    for (StepRecord& step : other.steps) record.steps.push_back(std::move(step));
+    limit_steps(record);
+}
+
+}  // namespace highwater

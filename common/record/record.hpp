@@ -1,0 +1,120 @@
+// What Highwater knows about one job on one node. docs/record.md describes its JSON form.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/model/memory.hpp"
+
+namespace highwater {
+
+constexpr int record_format = 1;
+
+enum class Source { cgroup_v1, cgroup_v2, pss };
+
+// Whose memory ran out.
+enum class OomScope { step, job, node };
+
+struct OomVictim {
+    pid_t pid = 0;
+    std::string name;  // any bytes
+    WallTime time;
+    OomScope scope = OomScope::job;
+};
+
+// One cgroup's life: the job's, or that of a step's tasks.
+struct Usage {
+    std::optional<Need> need;
+    std::optional<Bytes> charged_peak;
+    std::optional<Bytes> limit;  // also missing if there is no limit
+    std::optional<Moment> peak;
+    std::optional<Moment> latest;
+    std::optional<std::uint64_t> limit_hits;
+    std::optional<Bytes> refaulted;
+    std::optional<Microseconds> some_stalled;
+    std::optional<Microseconds> all_stalled;
+    std::optional<CpuTime> cpu;
+    std::vector<Moment> timeline;
+
+    // The rest comes from the processes and the kernel's log.
+    std::optional<Bytes> pss_peak;
+    std::optional<Bytes> huge_pages_peak;  // hugetlbfs, which is no part of the need
+    std::optional<std::uint64_t> oom_kills;
+    std::vector<OomVictim> oom_victims;
+};
+
+struct ProcessRecord {
+    pid_t pid = 0;
+    std::string name;          // any bytes
+    std::optional<Bytes> pss;  // missing if the process was too large or too busy to read
+    Bytes resident;
+};
+
+struct TaskRecord {
+    std::uint32_t id = 0;
+    std::optional<Need> need;
+    std::optional<Bytes> charged_peak;
+    std::optional<Bytes> pss_peak;
+    std::optional<CpuTime> cpu;
+};
+
+struct StepRecord {
+    std::string id;  // "0", "batch", "extern" or "interactive"
+    WallTime started;
+    WallTime updated;     // when it ended or, if it is partial, its last checkpoint
+    bool partial = true;  // still running, or its slurmstepd died
+    bool stale = false;   // a reading was overdue, so some figures are older than `updated`
+    Usage usage;
+    std::optional<Bytes> remote_numa;      // the most held on NUMA nodes away from its CPUs
+    std::vector<ProcessRecord> processes;  // the largest, when PSS was at its peak
+    std::vector<TaskRecord> tasks;
+};
+
+// What Slurm says about the job.
+struct JobFacts {
+    std::uint32_t id = 0;
+    std::string node;
+    uid_t uid = 0;
+    std::optional<std::string> name;  // any bytes
+    std::optional<std::uint32_t> node_count;
+    std::optional<std::uint32_t> restart_count;
+    std::optional<Bytes> requested;          // on this node
+    std::optional<Bytes> requested_per_cpu;  // if the job asked with --mem-per-cpu
+
+    // For an array task 123_4, these are 123 and 4. For a component 123+1, the leader is 123.
+    std::optional<std::uint32_t> array_id;
+    std::optional<std::uint32_t> array_task;
+    std::optional<std::uint32_t> het_leader;
+    std::optional<std::uint32_t> het_offset;
+};
+
+struct Record {
+    JobFacts job;
+    std::optional<Source> source;
+    std::optional<std::string> cgroup;  // the folder of the job's memory cgroup, while it ran
+
+    // The job's cgroup, less what slurmstepd is charged. `charged_peak` is the kernel's own.
+    Usage usage;
+    std::optional<Bytes> stepd;              // slurmstepd's charge at the peak
+    std::optional<std::string> memory_stat;  // the last reading, as the kernel wrote it
+
+    unsigned headroom_percent = 10;
+    std::vector<StepRecord> steps;  // in order of their start
+    std::uint64_t steps_omitted = 0;
+
+    [[nodiscard]] bool partial() const;
+    [[nodiscard]] bool stale() const;
+};
+
+// A record lists this many steps at most. The others still count towards the job's figures.
+constexpr std::size_t most_steps = 64;
+constexpr std::size_t most_victims = 32;
+
+// Adds what another step saw of the same job. Each step watches the job's cgroup while it runs,
+// so the job's peak is the highest that any of them saw, never a sum.
+void merge_into(Record& record, Record other);
+
+}  // namespace highwater

@@ -1,0 +1,233 @@
+#include "common/render/report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/record/advice.hpp"
+
+namespace highwater {
+namespace {
+
+class Report {
+public:
+    Report(const Record& record, const StepRecord* step, Charset charset)
+        : record_(record),
+          step_(step),
+          usage_(step != nullptr ? step->usage : record.usage),
+          advice_(advise(record)),
+          charset_(charset) {}
+
+    [[nodiscard]] Lines whole() const {
+        if (!usage_.need) return {subject() + ": its memory was not measured"};
+
+        // Eight possible lines, the headline and the advice make ten at most.
+        Lines lines{headline()};
+        add(lines, "killed", killed() ? kills() : "");
+        add(lines, "over time", over_time());
+        add(lines, "at peak", at_peak());
+        add(lines, "largest", largest());
+        add(lines, "cache", cache());
+        add(lines, "NUMA", remote_memory());
+        add(lines, "bounds", bounds());
+        add(lines, "note", caveat());
+        add(lines, "next time", next_time());
+        return lines;
+    }
+
+    [[nodiscard]] Lines on_kills() const {
+        Lines lines{fmt::format("{} ran out of memory: {}", subject(), kills())};
+        add(lines, "just before", at_peak());
+        if (usage_.need) {
+            add(lines, "true need",
+                fmt::format("at least {}; it was cut short there",
+                            size_text(usage_.need->estimate)));
+        }
+        add(lines, "next time", next_time());
+        return lines;
+    }
+
+private:
+    static void add(Lines& lines, std::string_view label, const std::string& text) {
+        if (!text.empty()) lines.push_back(fmt::format("  {:<12}{}", label, text));
+    }
+
+    [[nodiscard]] bool killed() const { return usage_.oom_kills > 0U; }
+    [[nodiscard]] bool on_many_nodes() const { return record_.job.node_count > 1U; }
+
+    [[nodiscard]] std::string subject() const {
+        const JobFacts& job = record_.job;
+        const std::string what = step_ != nullptr ? fmt::format("step {}.{}", job.id, step_->id)
+                                                  : fmt::format("job {}", job.id);
+        const std::string others =
+            on_many_nodes() ? fmt::format(" (1 of {} nodes)", *job.node_count) : "";
+        return printable(fmt::format("{} on {}{}", what, job.node, others), charset_);
+    }
+
+    [[nodiscard]] std::string headline() const {
+        const Bytes need = usage_.need->estimate;
+        std::string line =
+            fmt::format("{} needed {}{}", subject(), killed() ? "at least " : "", size_text(need));
+        auto allowed = record_.job.requested ? record_.job.requested : record_.usage.limit;
+        if (step_ != nullptr && usage_.limit && usage_.limit < allowed) allowed = usage_.limit;
+        if (allowed > Bytes{}) {
+            line += fmt::format(", {:.0f}% of the {} requested", 100 * ratio(need, *allowed),
+                                mem_option_text(*allowed));
+        }
+        return line;
+    }
+
+    [[nodiscard]] std::string limit_of(const OomVictim& victim) const {
+        if (victim.scope == OomScope::node) return "because the node itself was out of memory";
+        std::optional<Bytes> limit = record_.usage.limit;
+        if (victim.scope == OomScope::step) {
+            limit.reset();
+            for (const StepRecord& step : record_.steps) {
+                for (const OomVictim& its : step.usage.oom_victims) {
+                    if (its.pid == victim.pid) limit = step.usage.limit;
+                }
+            }
+        }
+        return fmt::format("at the {}'s limit{}", victim.scope == OomScope::step ? "step" : "job",
+                           limit ? " of " + mem_option_text(*limit) : "");
+    }
+
+    [[nodiscard]] std::string kills() const {
+        const std::uint64_t count = usage_.oom_kills.value_or(0);
+        if (usage_.oom_victims.empty()) {
+            return fmt::format("the kernel killed {} process{} that its log does not name", count,
+                               count == 1 ? "" : "es");
+        }
+        const OomVictim& first = usage_.oom_victims.front();
+        return fmt::format("the kernel killed '{}' (pid {}){} {}", printable(first.name, charset_),
+                           first.pid, count > 1 ? fmt::format(" and {} more", count - 1) : "",
+                           limit_of(first));
+    }
+
+    [[nodiscard]] std::string over_time() const {
+        const auto& timeline = usage_.timeline;
+        if (timeline.size() < 2) return {};
+        return fmt::format("{} {}", sparkline(timeline, 40, charset_),
+                           duration_text(timeline.back().time - timeline.front().time));
+    }
+
+    [[nodiscard]] std::string at_peak() const {
+        if (!usage_.peak || record_.source == Source::pss) return {};
+        std::string text = breakdown_text(usage_.peak->held);
+        if (usage_.huge_pages_peak > Bytes{}) {
+            text += fmt::format("; also {} of huge pages", size_text(*usage_.huge_pages_peak));
+        }
+        return text;
+    }
+
+    // For the job, the step that held the most speaks.
+    [[nodiscard]] const StepRecord* main_step() const {
+        if (step_ != nullptr || record_.steps.empty()) return step_;
+        return &*std::ranges::max_element(record_.steps, {}, [](const StepRecord& step) {
+            return step.usage.need ? step.usage.need->estimate : Bytes{};
+        });
+    }
+
+    [[nodiscard]] std::string largest() const {
+        const StepRecord* step = main_step();
+        if (step == nullptr) return {};
+        Lines names;
+        for (const ProcessRecord& process : step->processes) {
+            const Bytes size = process.pss.value_or(process.resident);
+            if (names.size() == 3 || size < usage_.need->estimate / 20) break;
+            names.push_back(
+                fmt::format("{} {}", printable(process.name, charset_), size_text(size)));
+        }
+        return fmt::format("{}", fmt::join(names, ", "));
+    }
+
+    [[nodiscard]] std::string cache() const {
+        if (advice_ && advice_->with_cache) {
+            const std::string cure = on_many_nodes()
+                                         ? "more memory"
+                                         : "asking for " + mem_option_text(*advice_->with_cache);
+            return fmt::format("squeezed: {} had to be read again; {} may be faster",
+                               size_text(*record_.usage.refaulted), cure);
+        }
+        Bytes most;
+        for (const Moment& point : usage_.timeline) most = std::max(most, point.held.cache);
+        if (killed() || most < mib(16)) return {};
+        return fmt::format("up to {}, not squeezed, and no part of the need", size_text(most));
+    }
+
+    [[nodiscard]] std::string remote_memory() const {
+        const StepRecord* step = main_step();
+        if (step == nullptr || step->remote_numa < std::max(mib(16), usage_.need->estimate / 10)) {
+            return {};
+        }
+        return fmt::format("{} was far from the CPUs that used it; try --mem-bind=local",
+                           size_text(*step->remote_numa));
+    }
+
+    [[nodiscard]] std::string bounds() const {
+        const Need& need = *usage_.need;
+        if (!is_uncertain(need)) return {};
+        const char* why = usage_.charged_peak ? "cache could have hidden a spike between samples"
+                                              : "this kernel keeps no peak between samples";
+        return fmt::format("{} to {}: {}; --mem-interval narrows this", size_text(need.low),
+                           size_text(*need.high), why);
+    }
+
+    [[nodiscard]] std::string caveat() const {
+        Lines notes;
+        if (record_.source == Source::pss)
+            notes.emplace_back("sampled PSS, which misses spikes and tmpfs");
+        if (step_ != nullptr ? step_->partial : record_.partial()) {
+            notes.emplace_back("partial: a step had not ended when this was saved");
+        }
+        if (step_ != nullptr ? step_->stale : record_.stale()) {
+            notes.emplace_back("stale: some readings did not come in time");
+        }
+        return fmt::format("{}", fmt::join(notes, "; "));
+    }
+
+    [[nodiscard]] std::string next_time() const {
+        if (on_many_nodes()) {
+            return fmt::format("'highwater show {}' weighs all its nodes once it has ended",
+                               record_.job.id);
+        }
+        if (!advice_) return {};
+        std::string option = advice_->mem_per_cpu
+                                 ? "--mem-per-cpu=" + mem_option_text(*advice_->mem_per_cpu)
+                                 : "--mem=" + mem_option_text(advice_->mem);
+        if (!advice_->more_than) return option;
+        if (!killed()) return "at least " + option;
+        return fmt::format("more than {}: at least {}, and double it if it is killed again",
+                           size_text(usage_.need ? usage_.need->estimate : Bytes{}), option);
+    }
+
+    const Record& record_;
+    const StepRecord* step_;
+    const Usage& usage_;
+    std::optional<Advice> advice_;
+    Charset charset_;
+};
+
+}  // namespace
+
+Lines report_lines(const Record& record, const StepRecord* step, Charset charset) {
+    return Report(record, step, charset).whole();
+}
+
+Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
+    return Report(record, &step, charset).on_kills();
+}
+
+std::string breakdown_text(const Breakdown& held) {
+    Lines parts{size_text(held.anonymous) + " anonymous"};
+    const auto add = [&](Bytes size, std::string_view kind) {
+        if (size >= mib(1)) parts.push_back(fmt::format("{} {}", size_text(size), kind));
+    };
+    add(held.shared, "shared and tmpfs");
+    add(held.locked, "locked files");
+    add(held.kernel, "kernel");
+    add(held.swap, "swapped out");
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace highwater

@@ -1,0 +1,25 @@
+// What a scientist is told. Each function returns lines without their newlines.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/record/record.hpp"
+#include "common/render/format.hpp"
+
+namespace highwater {
+
+using Lines = std::vector<std::string>;
+
+constexpr std::size_t longest_report = 10;
+
+// The report on one step, or with no step on the whole job. It includes any OOM kills.
+Lines report_lines(const Record& record, const StepRecord* step, Charset charset);
+
+// Explains the step's OOM kills: all in the first line, then the breakdown and what to do.
+Lines oom_lines(const Record& record, const StepRecord& step, Charset charset);
+
+// For example "180M anonymous, 20M shared and tmpfs, 1M kernel".
+std::string breakdown_text(const Breakdown& held);
+
+}  // namespace highwater
