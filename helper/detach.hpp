@@ -1,0 +1,18 @@
+// Cuts the helper loose from the step that started it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/read/slurm_cgroups.hpp"
+
+namespace highwater {
+
+// Sheds slurmstepd's descriptors above `last_kept`, its limits, its cgroups and its parenthood.
+// It returns in a new process, or returns false if that one would still count as part of the job.
+bool detach(int last_kept);
+
+// The cgroup to move to in each hierarchy in which the process is inside a job.
+std::vector<std::string> cgroups_outside_jobs(const CgroupFinder& finder, pid_t pid);
+
+}  // namespace highwater

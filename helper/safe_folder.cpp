@@ -1,0 +1,120 @@
+#include "helper/safe_folder.hpp"
+
+#include <endian.h>
+#include <fmt/core.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "common/base/text.hpp"
+
+namespace highwater {
+namespace {
+
+// In a sticky folder such as /tmp, others can add names but not replace ours.
+bool only_we_can_change(const struct stat& status, bool sticky_will_do) {
+    if (status.st_uid != 0 && status.st_uid != geteuid()) return false;
+    if (S_ISLNK(status.st_mode) || (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
+    return sticky_will_do && (status.st_mode & S_ISVTX) != 0;
+}
+
+void let_read(const Descriptor& file, uid_t reader, bool folder) {
+    const auto read = static_cast<std::uint16_t>(folder ? ACL_READ | ACL_EXECUTE : ACL_READ);
+    const auto entry = [](std::uint16_t tag, unsigned rights, uid_t id = uid_t(ACL_UNDEFINED_ID)) {
+        return posix_acl_xattr_entry{htole16(tag), htole16(static_cast<std::uint16_t>(rights)),
+                                     htole32(id)};
+    };
+    const struct {
+        posix_acl_xattr_header header;
+        std::array<posix_acl_xattr_entry, 5> entries;
+    } list{{htole32(POSIX_ACL_XATTR_VERSION)},
+           {entry(ACL_USER_OBJ, read | unsigned{ACL_WRITE}), entry(ACL_USER, read, reader),
+            entry(ACL_GROUP_OBJ, 0), entry(ACL_MASK, read), entry(ACL_OTHER, 0)}};
+    if (reader != geteuid())
+        fsetxattr(file.get(), "system.posix_acl_access", &list, sizeof list, 0);
+}
+
+Result<Descriptor> open_or_make(const Descriptor& parent, const std::string& name, mode_t mode) {
+    auto folder = open_inside(parent, name, O_RDONLY | O_DIRECTORY);
+    if (folder || folder.error().code != ENOENT) return folder;
+    if (mkdirat(parent.get(), name.c_str(), mode) != 0 && errno != EEXIST) {
+        return fail_call("create", name);
+    }
+    return open_inside(parent, name, O_RDONLY | O_DIRECTORY);
+}
+
+}  // namespace
+
+Result<Descriptor> open_trusted_folder(const std::string& path) {
+    const auto untrusted = [](const std::string& part) {
+        return fail(fmt::format("{} must belong to root, and be writable by nobody else", part));
+    };
+    std::string part;
+    struct stat status {};
+    for (const auto name : split(path, '/')) {
+        part.append("/").append(name);
+        if (lstat(part.c_str(), &status) != 0) {
+            if (mkdir(part.c_str(), 0755) != 0 && errno != EEXIST) return fail_call("create", part);
+            if (lstat(part.c_str(), &status) != 0) return fail_call("examine", part);
+        }
+        if (!only_we_can_change(status, true)) return untrusted(part);
+
+        // A link of root's own is followed, but not to just anywhere.
+        if (S_ISLNK(status.st_mode) && stat(part.c_str(), &status) != 0)
+            return fail_call("follow", part);
+        if (!only_we_can_change(status, true)) return untrusted(part);
+    }
+    if (!only_we_can_change(status, false)) return untrusted(part);
+    return open_file(path, O_RDONLY | O_DIRECTORY);
+}
+
+Result<Descriptor> open_public_folder(const Descriptor& parent, const std::string& name) {
+    return open_or_make(parent, name, 0755);
+}
+
+Result<Descriptor> open_private_folder(const Descriptor& parent, const std::string& name,
+                                       uid_t reader) {
+    auto folder = open_or_make(parent, name, 0700);
+    if (folder) let_read(*folder, reader, true);
+    return folder;
+}
+
+Result<> write_private_file(const Descriptor& folder, const std::string& name,
+                            std::string_view text, uid_t reader) {
+    const std::string draft = "." + name;
+    const auto file = open_inside(folder, draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (!file) return fail_call("create", name, file.error().code);
+    let_read(*file, reader, false);
+
+    auto written = write_all(file->get(), text, name);
+    if (written && renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0) {
+        written = fail_call("create", name);
+    }
+    if (!written) unlinkat(folder.get(), draft.c_str(), 0);
+    return written;
+}
+
+void remove_folder(const Descriptor& parent, const std::string& name) {
+    const auto folder = open_inside(parent, name, O_RDONLY | O_DIRECTORY);
+    if (!folder) return;
+    for (const auto& file : list_folder(*folder).value_or(std::vector<std::string>{})) {
+        unlinkat(folder->get(), file.c_str(), 0);
+    }
+    unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);
+}
+
+Result<Descriptor> take_lock(const Descriptor& folder, const std::string& name, bool wait) {
+    auto lock = open_inside(folder, name, O_RDWR | O_CREAT, 0600);
+    if (lock && flock(lock->get(), wait ? LOCK_EX : LOCK_EX | LOCK_NB) != 0) {
+        return fail_call("lock", name);
+    }
+    return lock;
+}
+
+}  // namespace highwater

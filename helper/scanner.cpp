@@ -1,0 +1,210 @@
+#include "helper/scanner.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "common/base/cpu_clock.hpp"
+#include "common/base/text.hpp"
+#include "common/read/cgroup.hpp"
+#include "common/read/control_file.hpp"
+#include "helper/numa.hpp"
+
+namespace highwater {
+namespace {
+
+constexpr std::size_t most_listed = 5;
+
+// Reading smaps_rollup holds a process's mmap lock for about 22 ms for each GiB that is resident.
+constexpr Microseconds longest_hold = 50ms;
+constexpr Bytes largest_for_pss = gib(2);
+
+bool is_a_task(pid_t pid, const ScanRequest& request) {
+    return std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
+}
+
+void keep_largest(std::vector<LargeProcess>& processes) {
+    std::ranges::stable_sort(processes, std::greater{}, [](const LargeProcess& process) {
+        return process.pss.value_or(process.resident);
+    });
+    processes.resize(std::min(processes.size(), most_listed));
+}
+
+}  // namespace
+
+Scanner::Scanner(int progress_file, pid_t stepd, std::string proc)
+    : stepd_(stepd), proc_(std::move(proc)) {
+    if (ftruncate(progress_file, sizeof(ScanProgress)) != 0) return;
+    void* shared =
+        mmap(nullptr, sizeof(ScanProgress), PROT_READ | PROT_WRITE, MAP_SHARED, progress_file, 0);
+    if (shared != MAP_FAILED) progress_ = static_cast<ScanProgress*>(shared);
+}
+
+Scanner::~Scanner() {
+    if (progress_ != nullptr) munmap(progress_, sizeof(ScanProgress));
+}
+
+void Scanner::announce(pid_t pid) {
+    if (progress_ == nullptr) return;
+    std::atomic_ref(progress_->reading) = pid;
+    ++std::atomic_ref(progress_->count);
+}
+
+std::optional<std::string> Scanner::read(pid_t pid, std::string_view file) const {
+    return known(ControlFile(fmt::format("{}/{}/{}", proc_, pid, file)).read());
+}
+
+std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
+    std::string listed;
+    if (!target.cgroup.empty()) {
+        for (const auto& folder : cgroup_tree(target.cgroup)) {
+            listed += read_file(folder + "/cgroup.procs").value_or("");
+        }
+        return parse_pids(listed);
+    }
+
+    std::vector<pid_t> family{target.root};
+    std::set<pid_t> found{target.root};
+    for (std::size_t next = 0; next < family.size(); ++next) {
+        const std::string threads = fmt::format("{}/{}/task/", proc_, family[next]);
+        for (const auto& thread : list_folder(threads).value_or(std::vector<std::string>{})) {
+            for (const pid_t child :
+                 parse_pids(read_file(threads + thread + "/children").value_or(""))) {
+                if (found.insert(child).second) family.push_back(child);
+            }
+        }
+    }
+    return family;
+}
+
+ScanReply Scanner::scan(const ScanRequest& request) {
+    const Microseconds began = thread_cpu_time();
+    node_has_huge_pages_ =
+        Counters(read_file(proc_ + "/meminfo").value_or("")).bytes("Hugetlb") != Bytes{};
+
+    // Without them PSS is the need, and cheap counters would count shared memory many times.
+    has_cgroups_ = !request.targets.empty() && !request.targets.back().cgroup.empty();
+
+    ScanReply reply;
+    std::set<pid_t> seen;
+    for (const ScanTarget& target : request.targets) {
+        announce(0);
+        if (reply.targets.empty() || reply.targets.back().task != target.task) {
+            TargetScan& fresh = reply.targets.emplace_back();
+            fresh.task = target.task;
+            if (request.pss) fresh.totals.pss = fresh.totals.needed = Bytes{};
+        }
+        TargetScan& scanned = reply.targets.back();
+        for (const pid_t pid : processes_of(target)) {
+            if (pid == stepd_ || !seen.insert(pid).second) continue;
+            announce(pid);
+            if (add_process(pid, request, scanned.totals, reply)) scanned.pids.push_back(pid);
+        }
+    }
+    reply.sharing_changed = request.pss && sharing_changed(request, reply);
+    announce(0);
+    keep_largest(reply.largest);
+    std::erase_if(too_slow_, [&](pid_t pid) { return !seen.contains(pid); });
+    if (request.numa) reply.local_nodes = numa_nodes_near({seen.begin(), seen.end()});
+    reply.other_time = thread_cpu_time() - began - reply.pss_time;
+    return reply;
+}
+
+bool Scanner::add_process(pid_t pid, const ScanRequest& request, ProcessTotals& totals,
+                          ScanReply& reply) {
+    const bool avoided = std::ranges::find(request.avoid, pid) != request.avoid.end();
+    std::optional<ProcessStat> stat;
+    if (!avoided) {
+        stat = parse_process_stat(read(pid, "stat").value_or(""));
+        if (!stat) return false;  // it has just ended
+
+        // A task that is still being launched is a copy of slurmstepd, with all its mappings.
+        if (stat->only_forked && stat->name == "slurmstepd" && is_a_task(pid, request))
+            return false;
+
+        if (totals.frequency == 0) totals.frequency = frequency_of(stat->last_cpu);
+        totals.virtual_size += stat->virtual_size;
+        totals.resident += stat->resident;
+        totals.cpu = totals.cpu + stat->cpu;
+        totals.major_faults += stat->major_faults;
+        totals.io = totals.io + parse_process_io(read(pid, "io").value_or("")).value_or(IoCounts{});
+    }
+    totals.complete = totals.complete && !avoided;
+    if (!request.pss && !node_has_huge_pages_) return true;
+
+    const auto status = parse_process_status(read(pid, "status").value_or(""));
+    if (!status) return true;  // a zombie holds no memory
+    totals.huge_pages += status->huge_pages;
+    if (!request.pss) return true;
+
+    const auto pss = stat ? read_pss(pid, *stat, reply) : std::nullopt;
+    totals.pss = totals.pss && pss ? std::optional(*totals.pss + pss->all) : std::nullopt;
+    *totals.needed += pss ? pss->needed : status->unreclaimable;
+
+    std::string name = stat ? stat->name : read(pid, "comm").value_or("\n");
+    if (!stat && !name.empty()) name.pop_back();
+    reply.largest.push_back({pid, std::move(name), pss ? std::optional(pss->all) : std::nullopt,
+                             stat ? stat->resident : status->unreclaimable});
+    if (reply.largest.size() > 8 * most_listed) keep_largest(reply.largest);
+    return true;
+}
+
+std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& stat,
+                                                  ScanReply& reply) {
+    const bool too_dear = stat.resident > largest_for_pss || too_slow_.contains(pid);
+    if (too_dear && has_cgroups_) return std::nullopt;
+
+    const Microseconds began = thread_cpu_time();
+    const auto text = ControlFile(fmt::format("{}/{}/smaps_rollup", proc_, pid)).read();
+    const Microseconds held = thread_cpu_time() - began;
+    reply.pss_time += held;
+
+    // Very many mappings make it far slower than the size would explain.
+    if (held > longest_hold && in_seconds(held) > ratio(stat.resident, gib(1)))
+        too_slow_.insert(pid);
+    if (text) return parse_smaps_rollup(*text);
+    const bool ended = text.error().code == ESRCH || !exists(fmt::format("{}/{}", proc_, pid));
+    return ended ? std::optional(ProportionalSize{}) : std::nullopt;
+}
+
+// Processes are read one after another. A page that the first had to itself, and that the second
+// has mapped since, counts one and a half times.
+bool Scanner::sharing_changed(const ScanRequest& request, const ScanReply& reply) {
+    Bytes before;
+    Bytes shared;
+    for (const TargetScan& target : reply.targets) {
+        before += target.totals.resident;
+        shared += target.totals.resident - target.totals.pss.value_or(Bytes::max());
+    }
+    if (shared < mib(8) || !request.avoid.empty()) return false;
+
+    Bytes after;
+    for (const TargetScan& target : reply.targets) {
+        for (const pid_t pid : target.pids) {
+            announce(pid);
+            const auto stat = parse_process_stat(read(pid, "stat").value_or(""));
+            if (stat) after += stat->resident;
+        }
+    }
+    return distance(before, after) > std::max(mib(2), before / 100);
+}
+
+// Like Slurm's own plugins, this gives kHz where the CPU scales, and otherwise MHz.
+std::uint32_t Scanner::frequency_of(unsigned cpu) {
+    if (!nominal_mhz_) {
+        const auto path =
+            fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/cpuinfo_cur_freq", cpu);
+        if (const auto khz = parse_number<std::uint32_t>(read_file(path).value_or(""))) return *khz;
+
+        // The first CPU will do, and reading on would interrupt all the others.
+        std::string start(2048, '\0');
+        const auto cpuinfo = open_file(proc_ + "/cpuinfo");
+        if (!cpuinfo || ::read(cpuinfo->get(), start.data(), start.size()) < 0) start.clear();
+        nominal_mhz_ = parse_cpuinfo_mhz(start).value_or(0);
+    }
+    return *nominal_mhz_;
+}
+
+}  // namespace highwater

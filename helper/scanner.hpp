@@ -1,0 +1,40 @@
+// Reads /proc for a step's processes. Any of these reads can hang, which is why it is done here.
+#pragma once
+
+#include <set>
+
+#include "common/sample/protocol.hpp"
+
+namespace highwater {
+
+class Scanner {
+public:
+    // Before each process, `progress_file` is told which one it is.
+    // slurmstepd is never counted, though on cgroup v1 it is in the step's cgroup.
+    Scanner(int progress_file, pid_t stepd, std::string proc = "/proc");
+    Scanner(const Scanner&) = delete;
+    Scanner& operator=(const Scanner&) = delete;
+    ~Scanner();
+
+    ScanReply scan(const ScanRequest& request);
+
+private:
+    [[nodiscard]] std::optional<std::string> read(pid_t pid, std::string_view file) const;
+    [[nodiscard]] std::vector<pid_t> processes_of(const ScanTarget& target) const;
+    bool add_process(pid_t pid, const ScanRequest& request, ProcessTotals& totals,
+                     ScanReply& reply);
+    std::optional<ProportionalSize> read_pss(pid_t pid, const ProcessStat& stat, ScanReply& reply);
+    bool sharing_changed(const ScanRequest& request, const ScanReply& reply);
+    std::uint32_t frequency_of(unsigned cpu);
+    void announce(pid_t pid);
+
+    pid_t stepd_;
+    std::string proc_;
+    ScanProgress* progress_ = nullptr;
+    bool node_has_huge_pages_ = false;
+    bool has_cgroups_ = false;
+    std::optional<std::uint32_t> nominal_mhz_;
+    std::set<pid_t> too_slow_;
+};
+
+}  // namespace highwater
