@@ -1,0 +1,48 @@
+// What both plugins need at their border with Slurm.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+#include "common/sample/step_monitor.hpp"
+#include "plugins/spank_api.hpp"
+
+#define HIGHWATER_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace highwater {
+
+// slurmstepd copies errors to the user's stderr. Our own troubles are for the admin alone.
+inline void log_for_admin(const std::string& line) { slurm_info("highwater: %s", line.c_str()); }
+
+// Runs the body of an entry point. Whatever goes wrong, the job runs on.
+template <class Body>
+int behind_barrier(const char* entry_point, Body&& body) noexcept {
+    try {
+        body();
+    } catch (const std::exception& error) {
+        slurm_info("highwater: internal error in %s, please report it: %s", entry_point,
+                   error.what());
+    }
+    return 0;
+}
+
+// The two plugins share one library, and a half-finished upgrade can leave them different builds.
+inline bool library_matches() {
+    if (std::string_view(library_version()) == HIGHWATER_VERSION) return true;
+    slurm_info(
+        "highwater: this plugin is version %s but libhighwater.so is %s, so it stands down; "
+        "reinstall Highwater",
+        HIGHWATER_VERSION, library_version());
+    return false;
+}
+
+inline StepSetup basic_setup(Settings settings) {
+    StepSetup setup;
+    setup.settings = std::move(settings);
+    setup.log = log_for_admin;
+    setup.helper_path = HIGHWATER_HELPER;
+    return setup;
+}
+
+}  // namespace highwater

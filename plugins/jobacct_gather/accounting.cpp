@@ -1,0 +1,187 @@
+#include "plugins/jobacct_gather/accounting.hpp"
+
+#include <algorithm>
+
+namespace highwater {
+namespace {
+
+// Slurm's task lock is held meanwhile, so only a small step is read afresh for sstat.
+constexpr std::size_t most_tasks_read_for_sstat = 16;
+constexpr Milliseconds patience = 400ms;
+constexpr Milliseconds still_fresh = 250ms;
+
+// OverMemoryKill is given no reading older than this.
+constexpr Milliseconds too_old_to_kill = 1s;
+
+bool kills_over_memory() { return slurm::slurm_conf.job_acct_oom_kill != 0; }
+
+// Slurm takes a task's whole seconds from us and the fraction from its rusage.
+std::uint64_t whole_seconds(Microseconds total, Microseconds by_rusage) {
+    const auto seconds = std::chrono::round<std::chrono::seconds>(total - by_rusage % 1s);
+    return static_cast<std::uint64_t>(std::max(seconds, 0s).count());
+}
+
+}  // namespace
+
+Accounting::~Accounting() {
+    devices_.reset();
+    if (!started_) return;
+    monitor_.finish();
+    monitor_.stop();
+}
+
+// The thread starts here and not at load, when slurmstepd has yet to fork the tasks.
+void Accounting::add_task(pid_t pid, const slurm::TaskId& id) {
+    if (!std::exchange(started_, true)) {
+        reaping_thread_ = std::this_thread::get_id();
+        monitor_.start(setup_);
+    }
+    first_process_.try_emplace(id.task, pid);
+    cgroups_.add(pid, id, launched_);
+    monitor_.add_task({id.task, pid});
+}
+
+void Accounting::launch(const Accounts& accounts) {
+    launched_ = true;
+    slots_ = OwnSlots::find();
+    devices_.emplace(accounts.front()->tres_count, setup_.log);
+    monitor_.launch();
+    if (monitor_.launched()) reaper_.emplace();
+}
+
+void Accounting::poll(xlist* tasks, bool profile) {
+    Accounts accounts = accounts_in(tasks);
+    std::erase_if(accounts, [&](const slurm::Account* account) {
+        const auto first = first_process_.find(account->id.task);
+        return first == first_process_.end() || first->second != account->pid;
+    });
+    const bool from_reaper = profile && std::this_thread::get_id() == reaping_thread_;
+    if (accounts.empty() || (!launched_ && !from_reaper)) return;
+
+    Accounts ended;
+    if (!launched_) {
+        launch(accounts);
+    } else if (from_reaper) {
+        ended = finish_reaped(accounts);
+    } else {
+        refresh_if_wanted(accounts.size(), profile);
+    }
+
+    // There is no snapshot while the off switch is set.
+    const auto snapshot = monitor_.latest();
+    if (snapshot) fill(accounts, ended, *snapshot);
+    filled_from_ = snapshot;
+
+    // Like the stock plugins, we give the node's figures to the first account that is left.
+    const bool last_exit = ended.size() == accounts.size();
+    devices_->read(snapshot, last_exit);
+    devices_->fill_node(*accounts.front());
+    for (slurm::Account* account : accounts) devices_->fill_task(*account);
+
+    if (profile && TaskProfile::wanted()) {
+        for (slurm::Account* account : ended.empty() ? accounts : ended) {
+            profile_.add_row(*account, *devices_);
+        }
+    }
+    if (snapshot && kills_over_memory()) enforce_limit(accounts, *snapshot);
+}
+
+Accounting::Accounts Accounting::finish_reaped(const Accounts& accounts) {
+    if (!reaper_) return {};
+    std::vector<pid_t> processes;
+    for (const slurm::Account* account : accounts) processes.push_back(account->pid);
+    const auto missing = reaper_->missing(processes);
+    const ReapedUsage usage = reaper_->newly_reaped();
+
+    // A task can be reaped a while before Slurm takes its account away.
+    std::erase_if(reaped_,
+                  [&](const auto& entry) { return std::ranges::count(missing, entry.first) == 0; });
+    if (missing.size() == reaped_.size() + 1) {
+        for (const pid_t pid : missing) reaped_.try_emplace(pid, usage);
+    }
+
+    Accounts ended;
+    for (slurm::Account* account : accounts) {
+        // An extern step without a process is polled on this thread only when it ends.
+        if (account->pid != 0 && std::ranges::count(missing, account->pid) == 0) continue;
+        monitor_.finish_task(account->id.task);
+        ended.push_back(account);
+    }
+    return ended;
+}
+
+void Accounting::refresh_if_wanted(std::size_t task_count, bool profile) {
+    const bool for_reader =
+        profile ? TaskProfile::wanted() : task_count <= most_tasks_read_for_sstat;
+    if (!(for_reader || kills_over_memory()) || Clock::now() - refreshed_at_ < still_fresh) return;
+
+    const auto snapshot = monitor_.latest();
+    monitor_.refresh(for_reader || (snapshot && !snapshot->from_cgroups), patience);
+    refreshed_at_ = Clock::now();
+}
+
+void Accounting::fill(const Accounts& accounts, const Accounts& ended, const Snapshot& snapshot) {
+    if (&snapshot == filled_from_.get() && ended.empty()) return;
+    slurm::Account* staying = nullptr;
+    for (slurm::Account* account : accounts) {
+        const TaskFigures* figures = snapshot.task(account->id.task);
+        if (figures == nullptr) continue;
+        if (std::ranges::count(ended, account) > 0) {
+            fill_ended(*account, *figures);
+        } else {
+            fill_account(*account, *figures, slots_);
+            if (staying == nullptr) staying = account;
+        }
+        set_node_need(*account, slots_, std::nullopt);
+    }
+    set_node_need(staying != nullptr ? *staying : *accounts.front(), slots_, snapshot.job_need);
+}
+
+// The reaped task's counters are exact to its last instant, but leave out any processes that it
+// orphaned. The sampled ones have those, so the larger is the better.
+void Accounting::fill_ended(slurm::Account& account, TaskFigures figures) const {
+    // Without its last reading, nothing about the task's end can be ruled out.
+    if (!figures.ended && figures.need) figures.need->high.reset();
+
+    const auto found = reaped_.find(account.pid);
+    if (found == reaped_.end()) return fill_account(account, figures, slots_);
+
+    const ReapedUsage& reaped = found->second;
+    if (reaped.io) {
+        const IoCounts sampled = figures.io.value_or(IoCounts{});
+        figures.io = {std::max(sampled.read, reaped.io->read),
+                      std::max(sampled.written, reaped.io->written)};
+    }
+    figures.major_faults = std::max(figures.major_faults.value_or(0), reaped.major_faults);
+    if (!figures.cpu || figures.cpu->total() < reaped.cpu.total()) figures.cpu = reaped.cpu;
+    fill_account(account, figures, slots_);
+
+    // The cgroup and rusage divide the same total a little differently.
+    const Microseconds orphans = figures.cpu->total() - reaped.cpu.total();
+    const Microseconds in_system =
+        std::clamp(figures.cpu->system - reaped.cpu.system, 0us, orphans);
+    account.system_seconds = whole_seconds(reaped.cpu.system + in_system, reaped.cpu.system);
+    account.user_seconds = whole_seconds(reaped.cpu.user + orphans - in_system, reaped.cpu.user);
+}
+
+// slurmd also enforces the limit, by adding up the steps' totals, so an old one is withheld.
+void Accounting::enforce_limit(const Accounts& accounts, const Snapshot& snapshot) {
+    const bool fresh = Clock::now() - snapshot.needs_read_at < too_old_to_kill;
+    Bytes need;
+    Bytes virtual_size;
+    for (slurm::Account* account : accounts) {
+        if (!fresh) withhold_current_need(*account);
+        const TaskFigures* figures = snapshot.task(account->id.task);
+        if (figures == nullptr) continue;
+        need += figures->current_need.value_or(Bytes{});
+        virtual_size += figures->virtual_size.value_or(Bytes{});
+    }
+    if (fresh) slurm::jobacct_gather_handle_mem_limit(need.count, virtual_size.count);
+}
+
+void Accounting::end_polling() {
+    devices_.reset();  // Slurm is about to unload the plugins that it calls
+    monitor_.finish();
+}
+
+}  // namespace highwater

@@ -1,0 +1,60 @@
+#include "plugins/jobacct_gather/reaper.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace highwater {
+namespace {
+
+Microseconds duration_of(const timeval& time) {
+    return std::chrono::seconds(time.tv_sec) + Microseconds(time.tv_usec);
+}
+
+std::optional<IoCounts> read_io(ControlFile& file) {
+    return parse_process_io(file.read().value_or(""));
+}
+
+}  // namespace
+
+Reaper::Reaper()
+    : children_path_(fmt::format("/proc/self/task/{}/children", getpid())), reaped_(all_reaped()) {}
+
+// The list of children spares asking after each one. It is not in every kernel, and can skip one.
+std::vector<pid_t> Reaper::missing(const std::vector<pid_t>& processes) const {
+    const auto children = parse_pids(read_file(children_path_).value_or(""));
+    std::vector<pid_t> gone;
+    for (const pid_t pid : processes) {
+        if (pid <= 0 || std::ranges::binary_search(children, pid)) continue;
+        if (kill(pid, 0) != 0 && errno == ESRCH) gone.push_back(pid);
+    }
+    return gone;
+}
+
+ReapedUsage Reaper::all_reaped() {
+    rusage children{};
+    getrusage(RUSAGE_CHILDREN, &children);
+    ReapedUsage all{{duration_of(children.ru_utime), duration_of(children.ru_stime)},
+                    static_cast<std::uint64_t>(children.ru_majflt),
+                    read_io(process_io_)};
+
+    // What slurmstepd's live threads did is taken off. Threads that have ended leave a few
+    // hundred bytes each.
+    const std::string threads = "/proc/self/task/";
+    for (const auto& thread : list_folder(threads).value_or(std::vector<std::string>{})) {
+        ControlFile file(threads + thread + "/io");
+        if (all.io) all.io = *all.io - read_io(file).value_or(IoCounts{});
+    }
+    return all;
+}
+
+ReapedUsage Reaper::newly_reaped() {
+    const ReapedUsage before = std::exchange(reaped_, all_reaped());
+    return {{reaped_.cpu.user - before.cpu.user, reaped_.cpu.system - before.cpu.system},
+            rise(before.major_faults, reaped_.major_faults),
+            reaped_.io && before.io ? std::optional(*reaped_.io - *before.io) : std::nullopt};
+}
+
+}  // namespace highwater

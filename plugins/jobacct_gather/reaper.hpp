@@ -1,0 +1,38 @@
+// Slurm polls after it has reaped a task, when the task's /proc entry is gone, and does not say
+// which task it was. But the kernel has added the task's counters to slurmstepd's own.
+#pragma once
+
+#include <vector>
+
+#include "common/read/control_file.hpp"
+#include "common/read/proc.hpp"
+
+namespace highwater {
+
+struct ReapedUsage {
+    CpuTime cpu;
+    std::uint64_t major_faults = 0;
+    std::optional<IoCounts> io;
+};
+
+// For the thread that forks and reaps the tasks. Each call costs a fixed number of system calls,
+// however many tasks there are.
+class Reaper {
+public:
+    Reaper();
+
+    // Those of the processes that no longer exist.
+    std::vector<pid_t> missing(const std::vector<pid_t>& processes) const;
+
+    // What the children that were reaped since the last call have used.
+    ReapedUsage newly_reaped();
+
+private:
+    ReapedUsage all_reaped();
+
+    std::string children_path_;
+    ControlFile process_io_{"/proc/self/io"};
+    ReapedUsage reaped_;
+};
+
+}  // namespace highwater

@@ -1,0 +1,47 @@
+// The SPANK plugin's part in one step: starts the sampler, tells the user, and saves the record.
+#pragma once
+
+#include "common/render/report.hpp"
+#include "common/sample/step_monitor.hpp"
+#include "plugins/spank/options.hpp"
+#include "plugins/spank/step_context.hpp"
+
+namespace highwater {
+
+class Step {
+public:
+    Step(spank_t spank, Settings settings, UserOptions options);
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+    ~Step() { monitor_.stop(); }
+
+    void note_working_folder(spank_t spank);
+    void task_forked(spank_t spank);
+    void task_exited(spank_t spank);
+    void exit();
+
+private:
+    void conclude();
+    void save(bool want_job);
+    void explain_kills(const Record& record);
+    void write_report_file(const Record& record) const;
+
+    StepContext context_;
+    Settings settings_;
+    UserOptions options_;
+    StepMonitor& monitor_ = StepMonitor::of_this_step();
+    pid_t stepd_ = getpid();  // under contain_spank, some hooks run in a child
+    bool active_ = false;
+    bool batch_step_reports_ = false;
+    std::string working_folder_;
+
+    std::uint32_t forked_ = 0;
+    std::uint32_t exited_ = 0;
+    std::uint64_t explained_kills_ = 0;
+    bool concluded_ = false;
+    bool saved_ = false;
+    std::optional<Record> own_record_;
+    std::optional<Record> job_record_;
+};
+
+}  // namespace highwater
