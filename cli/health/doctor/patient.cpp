@@ -1,0 +1,24 @@
+#include <algorithm>
+
+#include "cli/health/doctor/checks.hpp"
+#include "common/read/cgroup_files.hpp"
+
+namespace highwater::doctor {
+
+std::string Patient::slurm_value(std::string_view key) const {
+    return lower_case(site.slurm_conf.value(key).value_or(""));
+}
+
+bool Patient::uses_gather_plugin() const {
+    return slurm_value("JobAcctGatherType").find("highwater") != std::string::npos;
+}
+
+const cgroups::Hierarchy* Patient::memory_hierarchy() const {
+    const auto found = std::ranges::find_if(hierarchies, [](const cgroups::Hierarchy& each) {
+        if (each.version == CgroupVersion::v1) return each.has("memory");
+        return text_of(each.point + "/cgroup.controllers").find("memory") != std::string::npos;
+    });
+    return found == hierarchies.end() ? nullptr : &*found;
+}
+
+}  // namespace highwater::doctor

@@ -1,0 +1,41 @@
+// Follows a daemon from sample to sample, and through its restarts.
+#pragma once
+
+#include "cli/command.hpp"
+#include "cli/health/leak/job_count.hpp"
+#include "cli/health/leak/journal.hpp"
+
+namespace highwater::leak {
+
+struct Target {
+    std::string name = "slurmd";
+    std::optional<pid_t> pid;
+    JobCounter counter;  // if empty, the one that suits the daemon, if any does
+};
+
+class Watch {
+public:
+    Watch(Target target, Journal journal, cli::Arguments arguments);
+
+    // The error's code is ESRCH if the process is not running.
+    Result<> take_sample();
+
+    [[nodiscard]] const std::vector<Sample>& samples() const { return journal_.samples(); }
+
+    // "slurmd (pid 812)".
+    [[nodiscard]] const std::string& subject() const { return subject_; }
+
+private:
+    [[nodiscard]] Result<health::Process> locate() const;
+    [[nodiscard]] JobCounter counter_for(const health::Process& process) const;
+    Result<> count_jobs(const health::Process& process, Sample& sample);
+
+    Target target_;
+    Journal journal_;
+    cli::Arguments arguments_;
+    health::Processes processes_;
+    std::string subject_;
+    bool has_complained_ = false;
+};
+
+}  // namespace highwater::leak
