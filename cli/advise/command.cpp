@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/advise/series.hpp"
+#include "cli/shell/terminal.hpp"
+#include "cli/slurm/job_id.hpp"
+#include "cli/subcommands.hpp"
+#include "common/base/text.hpp"
+
+namespace highwater::cli {
+namespace {
+
+constexpr Milliseconds usual_timeout = 2min;
+
+// sacct takes them as one argument, which Linux limits to 128 KiB.
+constexpr std::size_t most_ids = 5000;
+
+Result<std::set<std::string>> ids_of(const Arguments& arguments) {
+    std::set<std::string> ids;
+    for (const std::string& list : arguments.values("JOB")) {
+        for (const auto text : split(list, ',')) {
+            const auto id = JobId::parse(text);
+            if (!id || !id->step.empty()) {
+                return fail(fmt::format(
+                    "'{}' is not a whole job's id; give ids such as 123, 123_4 or 123+1", text));
+            }
+            ids.insert(id->job_text());
+        }
+    }
+    if (ids.size() <= most_ids) return ids;
+    return fail(fmt::format("that is over {} ids; give the array's id, or use --name and --since",
+                            most_ids));
+}
+
+// slurmdbd compares names in any case, and stores a quote as a backtick.
+std::string as_stored(std::string_view name) {
+    std::string stored = lower_case(name);
+    std::ranges::replace_if(
+        stored, [](char letter) { return letter == '"' || letter == '\''; }, '`');
+    return stored;
+}
+
+// sacct reads commas, brackets and quotes in --name as syntax, so such a name is matched here.
+bool sacct_can_match(const std::string& name) {
+    return as_stored(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-.+") ==
+           std::string::npos;
+}
+
+std::string start_time(const std::string& since) {
+    const auto age = parse_number(since) ? std::nullopt : parse_duration(since);
+    return age ? fmt::format("now-{}seconds", *age / 1s) : since;
+}
+
+Result<std::vector<std::string>> selection_of(const Arguments& arguments,
+                                              const std::set<std::string>& ids) {
+    for (const char* option : {"--name", "--user", "--since"}) {
+        if (arguments.value(option) == "")
+            return fail(fmt::format("{} is empty; give it a value", option));
+    }
+    const auto name = arguments.value("--name");
+    const auto user = arguments.value("--user");
+    auto since = arguments.value("--since");
+    if (ids.empty() && !name && !user && !since) {
+        return fail("no runs were chosen; give job ids, --name, --user or --since");
+    }
+    if (ids.empty() && !since) since = "30d";
+
+    std::vector<std::string> selection;
+    if (!ids.empty()) selection.push_back(fmt::format("--jobs={}", fmt::join(ids, ",")));
+    if (name && sacct_can_match(*name)) selection.push_back("--name=" + *name);
+    if (user) selection.push_back("--user=" + *user);
+    if (since) selection.push_back("--starttime=" + start_time(*since));
+    return selection;
+}
+
+Result<Series> gather(const Arguments& arguments) {
+    auto unseen = ids_of(arguments);
+    if (!unseen) return fail(unseen.error());
+    const auto selection = selection_of(arguments, *unseen);
+    if (!selection) return fail(selection.error());
+    const auto timeout = timeout_of(arguments, usual_timeout);
+    if (!timeout) return fail(timeout.error());
+
+    const auto name = arguments.value("--name");
+    const Assessor assess = Assessor::of(read_site());
+    Series series;
+    const auto asked = for_each_accounted_job(*selection, *timeout, [&](AccountedJob&& job) {
+        const JobId id = JobId::of(job.facts);
+        for (const auto& text :
+             {id.job_text(), std::to_string(id.number), std::to_string(job.facts.id)}) {
+            unseen->erase(text);
+        }
+        if (!name || as_stored(*job.facts.name) == as_stored(*name)) series.add(job, assess(job));
+    });
+    if (!asked) return fail(asked.error());
+
+    const bool filtered = name || arguments.has("--user") || arguments.has("--since");
+    if (!unseen->empty() && !filtered) return fail(no_such_job(*unseen->begin()));
+    if (series.runs > 0) return series;
+    return fail(series.unfinished > 0
+                    ? "none of these jobs has ended; ask again later, or use 'highwater show'"
+                    : "no run matches; check --name and --user, or look further back with --since");
+}
+
+Result<Status> run(const Arguments& arguments) {
+    const auto series = gather(arguments);
+    if (!series) return fail(series.error());
+    if (arguments.value("--format") == "json") {
+        print(series_json(*series));
+    } else {
+        print_report(series_lines(*series));
+    }
+    return Status::fine;
+}
+
+}  // namespace
+
+Command advise_command() {
+    return {"advise",
+            "One --mem for an array or a series of runs",
+            {{.names = "JOB", .value = "", .help = "Jobs or whole arrays", .many = true},
+             {"--name", "NAME", "Only jobs of this name"},
+             {"-u,--user", "USER", "Only this user's jobs (default yours; for root, everyone's)"},
+             {"-S,--since", "WHEN", "An age such as 7d, or a date (default 30d without JOB)"},
+             {"--format", "FORMAT", "text (the default) or json", {"text", "json"}},
+             timeout_option(usual_timeout)},
+            "  highwater advise 123              # every task of the array\n"
+            "  highwater advise 123 130 131_4\n"
+            "  highwater advise --name=align --since=2025-01-31",
+            run};
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,50 @@
+# Completion for highwater(1). Commands and options come from --help, so none can be missed.
+
+_highwater_offer() {
+    mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "$@")
+}
+
+_highwater_jobs() {
+    timeout 2 squeue --me --noheader --states=running --format=%i 2>/dev/null
+}
+
+_highwater() {
+    local cur prev words cword split
+    _init_completion -s || return
+
+    if ((cword == 1)); then
+        _highwater_offer -W "--help --version $("$1" --help |
+            sed -n '/^Subcommands:/I,$s/^  \([a-z][a-z]*\) .*/\1/p')" -- "$cur"
+        return
+    fi
+
+    local command=${words[1]} usage value
+    usage=$("$1" "$command" --help 2>/dev/null | sed '/^Examples:/,$d')
+    value=$(awk -v option="$prev" '
+        $1 ~ /^-/ { sub(/, +/, ",") }
+        $1 ~ /^-/ && index("," $1 ",", "," option ",") && $2 ~ /^[A-Z][A-Z]+$/ { print $2 }
+    ' <<<"$usage")
+
+    case $command:$value in
+    show:FORMAT) _highwater_offer -W 'text json env' -- "$cur" ;;
+    *:FORMAT) _highwater_offer -W 'text json' -- "$cur" ;;
+    *:SOURCE) _highwater_offer -W 'node accounting' -- "$cur" ;;
+    *:AXIS) _highwater_offer -W 'jobs time' -- "$cur" ;;
+    *:USER) _highwater_offer -u -- "$cur" ;;
+    *:FOLDER) _filedir -d ;;
+    *:FILE) _filedir ;;
+    *:?*) ;;
+    *)
+        [[ $split == true ]] && return
+        if [[ $cur != -* && $command =~ ^(show|plot|advise)$ ]]; then
+            [[ $command == advise ]] || _filedir json
+            _highwater_offer -W "$(_highwater_jobs)" -- "$cur"
+        else
+            _highwater_offer -W "$(sed -n 's/^ *\(-., *\)\?\(--[a-z-]*\).*/\2/p' <<<"$usage")" \
+                -- "$cur"
+        fi
+        ;;
+    esac
+}
+
+complete -F _highwater highwater

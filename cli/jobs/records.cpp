@@ -1,0 +1,122 @@
+#include "cli/jobs/records.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/jobs/running.hpp"
+#include "cli/shell/terminal.hpp"
+#include "common/base/text.hpp"
+#include "common/record/json.hpp"
+#include "common/record/state_folder.hpp"
+
+namespace highwater::cli {
+namespace {
+
+using Found = std::optional<FoundRecord>;
+
+Error unusable(const std::string& path, const Error& error, std::string_view cure) {
+    if (error.code == EACCES) {
+        return {fmt::format("you have no permission to read {}; ask its owner or root, or {}", path,
+                            cure),
+                EACCES};
+    }
+    if (error.code == ENOTSUP) {
+        return {fmt::format("cannot use {}, as {}; upgrade Highwater here", path, error.message)};
+    }
+    const std::string cause =
+        error.code == 0 ? error.message : lower_case(std::generic_category().message(error.code));
+    return {fmt::format("cannot use {}: {}; {}", path, cause, cure)};
+}
+
+// A requeued job's live folder is newer than the record of its earlier run.
+Result<Found> find_by_number(const std::string& dir, std::uint32_t job) {
+    for (const bool live : {true, false}) {
+        const std::string path = live ? fmt::format("{}/live/{}", dir, job)
+                                      : fmt::format("{}/jobs/{}/record.json", dir, job);
+        auto record = live ? read_live_job(dir, job) : read_ended_job(dir, job);
+        if (record) {
+            if (live) bring_up_to_date(*record);
+            return FoundRecord{std::move(*record), path, live};
+        }
+        if (record.error().code != ENOENT) {
+            return fail(unusable(path, record.error(), "try 'highwater show --from=accounting'"));
+        }
+        if (live && exists(path)) break;
+    }
+    return std::nullopt;
+}
+
+// An array's tasks get their own ids as they start, so none is below the array's. Searching the
+// text first spares parsing a day's worth of records.
+std::vector<std::uint32_t> array_candidates(const std::string& dir, const JobId& id) {
+    const std::vector<std::uint32_t> none;
+    const std::string task = fmt::format("\"array_task_id\":{},", *id.array_task);
+    std::vector<std::uint32_t> jobs = job_folders(dir + "/live").value_or(none);
+    for (const std::uint32_t job : job_folders(dir + "/jobs").value_or(none)) {
+        if (job < id.number) continue;
+        const auto text = read_file(fmt::format("{}/jobs/{}/record.json", dir, job));
+        if (text && text->find(task) != std::string::npos) jobs.push_back(job);
+    }
+    return jobs;
+}
+
+}  // namespace
+
+Option target_option() {
+    return {"JOB", "", "123, 123.0, 123_4, 123+1 or a record file (default $SLURM_JOB_ID)"};
+}
+
+Result<Target> target_of(const Arguments& arguments) {
+    const auto text = arguments.has("JOB") ? arguments.value("JOB") : environment("SLURM_JOB_ID");
+    if (!text) return fail("no job was named and SLURM_JOB_ID is not set; give a job's id");
+    if (auto id = JobId::parse(*text)) return Target{std::move(id), {}};
+    if (exists(*text) || errno == EACCES) return Target{std::nullopt, *text};
+    return fail(fmt::format(
+        "'{}' is neither a job id nor a file; give an id such as 123, 123.0, 123_4 or 123+1",
+        *text));
+}
+
+Result<FoundRecord> read_record_file(const std::string& path) {
+    auto record = read_file(path, largest_record).and_then([](const std::string& json) {
+        return parse_record(json);
+    });
+    if (!record) return fail(unusable(path, record.error(), "give the job's id instead"));
+    return FoundRecord{std::move(*record), path};
+}
+
+Result<Found> find_on_node(const std::string& dir, const JobId& id) {
+    if (id.array_task) {
+        for (const std::uint32_t job : array_candidates(dir, id)) {
+            auto found = find_by_number(dir, job);
+            if (found && *found && id.names((*found)->record.job)) return found;
+        }
+        return std::nullopt;
+    }
+    // The components of a heterogeneous job have consecutive ids.
+    auto found = find_by_number(dir, id.number + id.het_offset.value_or(0));
+    if (found && *found && !id.names((*found)->record.job)) return std::nullopt;
+    return found;
+}
+
+Result<const StepRecord*> find_step(const Record& record, const std::string& name) {
+    if (name.empty()) return nullptr;
+    const auto step = std::ranges::find(record.steps, name, &StepRecord::id);
+    if (step != record.steps.end()) return &*step;
+    return fail(fmt::format("the record of job {} on {} has no step {}; leave the step out",
+                            record.job.id, record.job.node, name));
+}
+
+Result<std::vector<std::uint32_t>> job_folders(const std::string& folder) {
+    std::vector<std::uint32_t> jobs;
+    const auto names = list_folder(folder);
+    if (!names && names.error().code == ENOENT) return jobs;
+    if (!names) return fail(names.error().message + "; check --dir, or run this as root");
+    for (const std::string& name : *names) {
+        if (const auto job = parse_number<std::uint32_t>(name)) jobs.push_back(*job);
+    }
+    std::ranges::sort(jobs);
+    return jobs;
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,42 @@
+// Finds the record that a user means: in a file, or in this node's state folder.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "cli/slurm/job_id.hpp"
+#include "common/record/record.hpp"
+
+namespace highwater::cli {
+
+struct FoundRecord {
+    Record record;
+    std::string path;
+    bool live = false;  // the job is still on this node
+};
+
+// The argument JOB: an id, or else the path of a record.
+struct Target {
+    std::optional<JobId> id;
+    std::string file;
+
+    [[nodiscard]] std::string step() const { return id ? id->step : ""; }
+};
+
+Option target_option();
+Result<Target> target_of(const Arguments& arguments);
+
+Result<FoundRecord> read_record_file(const std::string& path);
+
+// Nothing if the job has no record here. A running job's record is brought up to this moment.
+Result<std::optional<FoundRecord>> find_on_node(const std::string& dir, const JobId& id);
+
+// Null for an empty name, which means the whole job.
+Result<const StepRecord*> find_step(const Record& record, const std::string& name);
+
+// The jobs that have a folder in DIR/live or DIR/jobs, in rising order.
+Result<std::vector<std::uint32_t>> job_folders(const std::string& folder);
+
+}  // namespace highwater::cli

@@ -1,0 +1,235 @@
+#include "cli/jobs/running.hpp"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/jobs/records.hpp"
+#include "cli/slurm/site.hpp"
+#include "common/base/text.hpp"
+#include "common/record/state_folder.hpp"
+
+namespace highwater::cli {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Steps save a checkpoint twice a minute, so an older one is from a slurmstepd that has died.
+constexpr Milliseconds checkpoint_life = 2min;
+
+Names names_in(const std::string& folder) { return list_folder(folder).value_or(Names{}); }
+
+std::string joined(const std::string& folder, const std::string& name) {
+    return folder + "/" + name;
+}
+
+// The folder of one slurmd. It bears the node's name if Slurm was built for several a machine.
+struct SlurmFolder {
+    std::string path;
+    std::string node;
+};
+
+std::vector<SlurmFolder> slurm_folders(const CgroupMount& mount) {
+    constexpr std::string_view scope = "slurmstepd.scope";
+    std::vector<SlurmFolder> folders;
+    for (const std::string& top : names_in(mount.point)) {
+        const std::string path = joined(mount.point, top);
+        if (top == "slurm") folders.push_back({path, ""});
+        if (top.starts_with("slurm_")) folders.push_back({path, top.substr(top.find('_') + 1)});
+        if (mount.version == CgroupVersion::v1 || !top.ends_with(".slice")) continue;
+        for (const std::string& name : names_in(path)) {
+            if (!name.ends_with(scope)) continue;
+            folders.push_back(
+                {joined(path, name), name.substr(0, rise(scope.size() + 1, name.size()))});
+        }
+    }
+    return folders;
+}
+
+struct JobCgroup {
+    CgroupPath path;
+    std::optional<uid_t> uid;
+};
+
+// v1 has uid_UID/job_ID. v2 has job_ID or a SLUID, beside "system" for new slurmstepds.
+std::vector<JobCgroup> job_cgroups(const Node& node) {
+    const CgroupMount* mount = find_mount(node.mounts, "memory");
+    if (mount == nullptr) mount = find_mount(node.mounts, "");
+    if (mount == nullptr) return {};
+
+    auto folders = slurm_folders(*mount);
+    if (folders.size() > 1) {
+        const std::string ours = node.name();
+        std::erase_if(folders,
+                      [&](const auto& its) { return !its.node.empty() && its.node != ours; });
+    }
+    std::vector<JobCgroup> jobs;
+    for (const SlurmFolder& folder : folders) {
+        const CgroupPath slurm{mount->version, folder.path, folder.path};
+        for (const std::string& name : names_in(folder.path)) {
+            if (name.starts_with("uid_")) {
+                for (const std::string& job : names_in(slurm.child(name).memory)) {
+                    if (!job.starts_with("job_")) continue;
+                    jobs.push_back({slurm.child(name).child(job), parse_number<uid_t>(&name[4])});
+                }
+            } else if (!stepd_cgroups(slurm.child(name)).empty()) {
+                jobs.push_back({slurm.child(name), std::nullopt});
+            }
+        }
+    }
+    return jobs;
+}
+
+struct Occupancy {
+    bool occupied = false;
+    std::optional<uid_t> uid;
+};
+
+// stat() on /proc/PID itself takes none of the process's sleeping locks. slurmstepd and the extern
+// step's placeholder are root's, so any other owner is the job's.
+Occupancy occupancy_of(const std::string& job_folder) {
+    Occupancy found;
+    for (const std::string& folder : cgroup_tree(job_folder)) {
+        const std::string pids = read_file(folder + "/cgroup.procs").value_or("");
+        found.occupied = found.occupied || !pids.empty();
+        if (folder.ends_with("/slurm")) continue;
+        for (const auto pid : split(pids, '\n')) {
+            struct stat status {};
+            if (stat(fmt::format("/proc/{}", pid).c_str(), &status) != 0) continue;
+            if (status.st_uid != 0) return {true, status.st_uid};
+            if (folder.find("/step_extern") == std::string::npos) found.uid = 0;
+        }
+    }
+    return found;
+}
+
+void read_cgroup(RunningJob& job, const CgroupPath& path) {
+    const auto cgroup = open_cgroup(path);
+    const auto reading = cgroup->memory();
+    if (!reading) return;
+
+    Breakdown held = reading->held;
+    for (const CgroupPath& stepd : stepd_cgroups(path)) {
+        const auto its = open_cgroup(stepd)->memory();
+        if (!its) continue;
+        job.stepd += its->held.need();
+        for (const auto kind : {&Breakdown::anonymous, &Breakdown::shared, &Breakdown::locked,
+                                &Breakdown::kernel, &Breakdown::swap, &Breakdown::cache}) {
+            held.*kind = held.*kind - its->held.*kind;
+        }
+    }
+    job.now = Moment{wall_now(), held};
+    job.cache = held.cache;
+    job.oom_kills = std::max(job.oom_kills, cgroup->oom_kills());
+    if (const auto limit = cgroup->details().limit; limit && limit->bytes) job.limit = limit->bytes;
+}
+
+RunningJob from_record(Record record) {
+    RunningJob job;
+    job.id = std::to_string(record.job.id);
+    job.uid = record.job.uid;
+    job.limit = record.usage.limit ? record.usage.limit : record.job.requested;
+    job.oom_kills = record.usage.oom_kills;
+    const auto& latest = record.usage.latest;
+    if (record.cgroup && record.source != Source::pss) {
+        const auto version =
+            record.source == Source::cgroup_v1 ? CgroupVersion::v1 : CgroupVersion::v2;
+        read_cgroup(job, {version, *record.cgroup, *record.cgroup});
+    } else if (record.partial() && latest && wall_now() - latest->time < checkpoint_life) {
+        job.now = latest;
+    }
+    job.record = std::move(record);
+    return job;
+}
+
+std::string id_of(const CgroupPath& job) {
+    const std::string name = job.memory.substr(job.memory.rfind('/') + 1);
+    return name.starts_with("job_") ? name.substr(4) : name;
+}
+
+}  // namespace
+
+std::optional<Bytes> RunningJob::need() const {
+    return now ? std::optional(now->held.need()) : std::nullopt;
+}
+
+std::optional<Bytes> RunningJob::peak() const {
+    if (!record || !record->usage.need) return std::nullopt;
+    return std::max(record->usage.need->estimate, need().value_or(Bytes{}));
+}
+
+std::optional<double> RunningJob::share_of_limit() const {
+    if (!now || !limit || *limit == Bytes{}) return std::nullopt;
+    return ratio(now->held.need(), *limit);
+}
+
+Node Node::here(std::string dir) {
+    const auto name = [known = std::string()]() mutable {
+        if (known.empty()) known = node_name();
+        return known;
+    };
+    return {std::move(dir), CgroupFinder().mounts(), name, geteuid()};
+}
+
+Result<std::vector<RunningJob>> running_jobs(const Node& node) {
+    const auto numbers = job_folders(node.dir + "/live");
+    if (!numbers) return fail(numbers.error());
+    const auto may_see = [&](std::optional<uid_t> uid) {
+        return node.viewer == 0 || uid == node.viewer;
+    };
+
+    std::vector<RunningJob> jobs;
+    for (const std::uint32_t number : *numbers) {
+        auto record = read_live_job(node.dir, number);
+        if (record && may_see(record->job.uid)) jobs.push_back(from_record(std::move(*record)));
+    }
+    for (const JobCgroup& cgroup : job_cgroups(node)) {
+        const auto recorded = std::ranges::find_if(jobs, [&](const RunningJob& job) {
+            return job.id == id_of(cgroup.path) ||
+                   (job.record && job.record->cgroup == cgroup.path.memory);
+        });
+        if (recorded != jobs.end()) {
+            if (!recorded->now) read_cgroup(*recorded, cgroup.path);
+            continue;
+        }
+        const Occupancy occupancy = occupancy_of(cgroup.path.memory);
+        RunningJob job;
+        job.id = id_of(cgroup.path);
+        job.uid = cgroup.uid ? cgroup.uid : occupancy.uid;
+        if (!occupancy.occupied || !may_see(job.uid)) continue;
+        read_cgroup(job, cgroup.path);
+        jobs.push_back(std::move(job));
+    }
+    std::ranges::stable_sort(jobs, std::greater{}, [](const RunningJob& job) {
+        return std::pair(job.share_of_limit(), job.need());
+    });
+    return jobs;
+}
+
+void bring_up_to_date(Record& record) {
+    const auto now = from_record(record).now;
+    Usage& usage = record.usage;
+    usage.latest = now;
+    if (!now || !usage.need) return;
+    if (usage.timeline.empty() || usage.timeline.back().time < now->time) {
+        usage.timeline.push_back(*now);
+    }
+    const Bytes need = now->held.need();
+    if (need > usage.need->estimate) usage.peak = now;
+    usage.need->estimate = std::max(usage.need->estimate, need);
+    usage.need->low = std::max(usage.need->low, need);
+    if (usage.need->high) usage.need->high = std::max(*usage.need->high, need);
+}
+
+std::string user_name(uid_t uid) {
+    std::array<char, 16384> buffer{};
+    passwd entry{};
+    passwd* found = nullptr;
+    getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+    return found != nullptr ? found->pw_name : std::to_string(uid);
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,90 @@
+#include "cli/metrics/job_metrics.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "cli/jobs/records.hpp"
+#include "cli/metrics/exposition.hpp"
+#include "common/record/state_folder.hpp"
+
+namespace highwater::cli {
+namespace {
+
+std::optional<double> number(const std::optional<Bytes>& size) {
+    return size ? std::optional(ratio(*size, Bytes{1})) : std::nullopt;
+}
+
+std::optional<double> number(const std::optional<std::uint64_t>& count) {
+    return count ? std::optional(static_cast<double>(*count)) : std::nullopt;
+}
+
+std::string count_gauge(std::string_view name, std::string_view help, std::uint64_t count) {
+    return gauge(name, help, {{static_cast<double>(count)}});
+}
+
+}  // namespace
+
+std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t most_jobs) {
+    std::vector<Labels> labels;
+    for (const RunningJob& job : jobs) {
+        if (labels.size() == most_jobs) break;
+        labels.push_back({{"job_id", job.id}, {"user", job.uid ? user_name(*job.uid) : ""}});
+    }
+    std::string text;
+    const auto total = [&](std::string_view name, std::string_view help, auto figure) {
+        double sum = 0;
+        for (const RunningJob& job : jobs) sum += number(std::invoke(figure, job)).value_or(0);
+        text += gauge(name, help, {{sum}});
+    };
+    const auto each = [&](std::string_view name, std::string_view help, auto figure) {
+        std::vector<Sample> samples;
+        for (std::size_t index = 0; index < labels.size(); ++index) {
+            const auto value = number(std::invoke(figure, jobs[index]));
+            if (value) samples.push_back({*value, labels[index]});
+        }
+        text += gauge(name, help, samples);
+    };
+    const auto unmeasured =
+        std::ranges::count(jobs, false, [](const RunningJob& job) { return job.now.has_value(); });
+
+    text += count_gauge("jobs", "Jobs on this node.", jobs.size());
+    text += count_gauge("jobs_unmeasured", "Jobs whose present need is unknown.",
+                        static_cast<std::uint64_t>(unmeasured));
+    text += count_gauge("jobs_omitted", "Jobs beyond --max-jobs, which count only in the totals.",
+                        jobs.size() - labels.size());
+    total("node_need_bytes", "What the measured jobs need now.", &RunningJob::need);
+    total("node_cache_bytes", "Reclaimable cache charged to the measured jobs.",
+          &RunningJob::cache);
+    total("node_limit_bytes", "The sum of the jobs' memory limits.", &RunningJob::limit);
+    each("job_need_bytes", "Memory that the job holds now and cannot give back.",
+         &RunningJob::need);
+    each("job_peak_need_bytes", "The job's highest need so far.", &RunningJob::peak);
+    each("job_cache_bytes", "Reclaimable cache charged to the job.", &RunningJob::cache);
+    each("job_limit_bytes", "The job's memory limit on this node.", &RunningJob::limit);
+    each("job_oom_kills", "Processes of the job killed for memory.", &RunningJob::oom_kills);
+    return text;
+}
+
+std::string ended_metrics(const std::string& dir) {
+    const auto jobs = job_folders(dir + "/jobs");
+    if (!jobs || !exists(dir)) return {};
+
+    std::uint64_t ended = 0;
+    std::uint64_t killed = 0;
+    for (const std::uint32_t job : *jobs) {
+        struct stat status {};
+        if (stat(fmt::format("{}/jobs/{}", dir, job).c_str(), &status) != 0) continue;
+        if (wall_now() - WallTime(std::chrono::seconds(status.st_mtime)) > 15min) continue;
+        const auto record = read_ended_job(dir, job);
+        if (!record) continue;
+        ++ended;
+        if (record->usage.oom_kills > 0U) ++killed;
+    }
+    return count_gauge("recently_ended_jobs", "Jobs that ended in the last 15 minutes.", ended) +
+           count_gauge("recently_killed_jobs",
+                       "Jobs that ended in the last 15 minutes and had an OOM kill.", killed);
+}
+
+}  // namespace highwater::cli

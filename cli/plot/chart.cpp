@@ -1,0 +1,284 @@
+#include "cli/plot/chart.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/plot/svg.hpp"
+#include "cli/shell/table.hpp"
+#include "cli/slurm/job_id.hpp"
+#include "common/record/advice.hpp"
+#include "common/render/report.hpp"
+
+namespace highwater::cli {
+namespace {
+
+constexpr double page_width = 880;
+constexpr double left = 72;
+constexpr double right = page_width - 28;
+constexpr double top = 104;
+constexpr double bottom = 384;
+constexpr double lanes_top = bottom + 52;
+constexpr double lane_height = 20;
+constexpr std::size_t most_lanes = 8;
+
+// Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+// Vermilion is kept for the limit and for kills, and grey for what is not needed.
+struct Kind {
+    std::string_view name;
+    Bytes Breakdown::*size;
+    std::string_view fill;
+};
+constexpr std::array kinds{
+    Kind{"anonymous", &Breakdown::anonymous, R"(fill="#0072b2")"},
+    Kind{"shared and tmpfs", &Breakdown::shared, R"(fill="#e69f00")"},
+    Kind{"locked files", &Breakdown::locked, R"(fill="#009e73")"},
+    Kind{"kernel", &Breakdown::kernel, R"(fill="#56b4e9")"},
+    Kind{"swapped out", &Breakdown::swap, R"(fill="#cc79a7")"},
+    Kind{"cache (not needed)", &Breakdown::cache, R"(fill="#d9d9d9")"},
+};
+constexpr std::string_view quiet = R"(fill="#595959")";
+
+// The timeline keeps one point a slot, so the peak and the last reading may be missing from it.
+std::vector<Moment> points_of(const Usage& usage) {
+    std::vector<Moment> points = usage.timeline;
+    for (const auto& moment : {usage.peak, usage.latest}) {
+        if (moment && std::ranges::find(points, moment->time, &Moment::time) == points.end()) {
+            points.push_back(*moment);
+        }
+    }
+    std::ranges::stable_sort(points, {}, &Moment::time);
+
+    // A point has its slot's highest need and highest cache, which need not have fitted at once.
+    for (Moment& point : points) {
+        const Bytes resident = point.held.need() - point.held.swap;
+        if (usage.limit) point.held.cache = std::min(point.held.cache, *usage.limit - resident);
+    }
+    return points;
+}
+
+class Chart {
+public:
+    Chart(const Record& record, const StepRecord* step, std::vector<Moment> points)
+        : record_(record),
+          step_(step),
+          usage_(step != nullptr ? step->usage : record.usage),
+          points_(std::move(points)),
+          limit_(usage_.limit ? usage_.limit : record.usage.limit),
+          start_(points_.front().time),
+          end_(points_.back().time) {
+        for (const StepRecord& each : record.steps) {
+            if (step != nullptr && step != &each) continue;
+            steps_.push_back(&each);
+            start_ = std::min(start_, each.started);
+            end_ = std::max(end_, each.updated);
+        }
+        for (const OomVictim& victim : usage_.oom_victims) end_ = std::max(end_, victim.time);
+        end_ = std::max(end_, start_ + 1ms);
+
+        Bytes most = usage_.need->estimate;
+        for (const Moment& point : points_)
+            most = std::max(most, point.held.need() + point.held.cache);
+        // A limit far above the job would flatten it into a line.
+        if (limit_ && *limit_ <= most * 4) most = std::max(most, *limit_);
+        sizes_ = size_ticks(scaled(most, 1.08));
+    }
+
+    std::string draw() {
+        const std::string title = report_lines(record_, step_, Charset::utf8).front();
+        svg_.text({left, 30}, clipped(title, 88), R"(font-size="17" font-weight="bold")");
+        svg_.text({left, 51}, subtitle(), quiet);
+        draw_grid();
+        draw_areas();
+        const double height = draw_steps();
+        draw_limit();
+        draw_kills();
+        draw_peak();
+        return svg_.document({page_width, height}, title);
+    }
+
+private:
+    [[nodiscard]] double x_at(double seconds) const {
+        return left + (right - left) * std::clamp(seconds / in_seconds(end_ - start_), 0.0, 1.0);
+    }
+    [[nodiscard]] double x_of(WallTime time) const { return x_at(in_seconds(time - start_)); }
+    [[nodiscard]] double y_at(double bytes) const {
+        return bottom - (bottom - top) * std::min(1.0, bytes / sizes_.back().value);
+    }
+    [[nodiscard]] double y_of(Bytes size) const { return y_at(ratio(size, Bytes{1})); }
+
+    [[nodiscard]] std::string subtitle() const {
+        std::string text = duration_text(end_ - start_);
+        if (const auto& name = record_.job.name) {
+            text = fmt::format("'{}', {}", clipped(printable(*name, Charset::utf8), 40), text);
+        }
+        if (record_.partial()) text += " so far";
+        if (record_.source == Source::pss) text += "; sampled PSS";
+        if (const auto advice = advise(record_); advice && record_.job.node_count <= 1U) {
+            text += fmt::format("; next time {}--mem{}={}", advice->more_than ? "at least " : "",
+                                advice->mem_per_cpu ? "-per-cpu" : "",
+                                mem_option_text(advice->mem_per_cpu.value_or(advice->mem)));
+        }
+        return text;
+    }
+
+    // Beside a point, on whichever side has room, and on white so that it reads over any area.
+    void label(Point at, const std::string& words, std::string_view style) {
+        const double width = text_width(words);
+        const double x = at.x + width + 12 < right ? at.x + 9 : at.x - 9 - width;
+        svg_.box({x - 2, at.y - 12}, {width + 4, 16}, R"(fill="#ffffff" opacity="0.85" rx="3")");
+        svg_.text({x + width / 2, at.y}, words, fmt::format(R"(text-anchor="middle" {})", style));
+    }
+
+    void draw_grid() {
+        for (const Tick& tick : sizes_) {
+            const double y = y_at(tick.value);
+            svg_.line({left, y}, {right, y}, R"(stroke="#ebebeb")");
+            svg_.text({left - 8, y + 4}, tick.label, R"(text-anchor="end")");
+        }
+        for (const Tick& tick : time_ticks(end_ - start_)) {
+            const double x = x_at(tick.value);
+            svg_.line({x, bottom}, {x, bottom + 5}, R"(stroke="#595959")");
+            svg_.text({x, bottom + 20}, tick.label, R"(text-anchor="middle")");
+        }
+        svg_.line({left, bottom}, {right, bottom}, R"(stroke="#595959")");
+        svg_.text({(left + right) / 2, bottom + 39}, "time since the start",
+                  fmt::format(R"(text-anchor="middle" {})", quiet));
+    }
+
+    void draw_areas() {
+        std::vector<Bytes> below(points_.size());
+        double legend = left;
+        for (const Kind& kind : kinds) {
+            std::vector<Point> outline(2 * points_.size());
+            bool present = false;
+            for (std::size_t index = 0; index < points_.size(); ++index) {
+                const double x = x_of(points_[index].time);
+                const Bytes size = points_[index].held.*kind.size;
+                outline[outline.size() - 1 - index] = {x, y_of(below[index])};
+                outline[index] = {x, y_of(below[index] += size)};
+                present = present || size > Bytes{};
+            }
+            if (!present) continue;
+            svg_.area(outline, kind.fill);
+            const std::string_view name = record_.source == Source::pss ? "PSS" : kind.name;
+            svg_.box({legend, 67}, {12, 12}, kind.fill);
+            svg_.text({legend + 17, 78}, name);
+            legend += text_width(name) + 32;
+        }
+    }
+
+    // Each step is a bar in the first lane that is free. Returns the height of the page.
+    double draw_steps() {
+        std::vector<double> lane_ends;
+        std::uint64_t left_out = step_ != nullptr ? 0 : record_.steps_omitted;
+        for (const StepRecord* step : steps_) {
+            const double from = x_of(step->started);
+            const double to = std::max(from + 1, step->partial ? right : x_of(step->updated));
+            auto lane =
+                std::ranges::find_if(lane_ends, [&](double end) { return end <= from + 1; });
+            if (lane == lane_ends.end() && lane_ends.size() == most_lanes) {
+                ++left_out;
+                continue;
+            }
+            if (lane == lane_ends.end()) lane = lane_ends.insert(lane, 0);
+            *lane = to;
+
+            const double y =
+                lanes_top + lane_height * static_cast<double>(lane - lane_ends.begin());
+            svg_.box({from, y}, {to - from, lane_height - 4},
+                     R"(fill="#f0f0f0" stroke="#8c8c8c" rx="3")");
+            if (text_width(step->id) + 4 < to - from) {
+                svg_.text({(from + to) / 2, y + 12}, step->id,
+                          R"(text-anchor="middle" font-size="12")");
+            }
+            if (step->id == "batch" || step->id == "extern") continue;
+            for (const double x : {from, to}) {
+                svg_.line({x, top}, {x, bottom}, R"(stroke="#8c8c8c" stroke-dasharray="2 3")");
+            }
+        }
+        double height = lanes_top + lane_height * static_cast<double>(lane_ends.size()) + 12;
+        if (!steps_.empty()) svg_.text({left - 8, lanes_top + 12}, "steps", R"(text-anchor="end")");
+        if (left_out > 0) {
+            svg_.text({left, height}, "and " + counted(left_out, "more step"), quiet);
+            height += lane_height;
+        }
+        return height;
+    }
+
+    void draw_limit() {
+        if (!limit_) return;
+        const bool on_scale = ratio(*limit_, Bytes{1}) <= sizes_.back().value;
+        const double y = y_of(*limit_);
+        if (on_scale) {
+            svg_.line({left, y}, {right, y},
+                      R"(stroke="#d55e00" stroke-width="1.5" stroke-dasharray="7 4")");
+        }
+        // It takes the end of the line that is further from the peak's label.
+        const bool at_right = x_of(peak_time()) < (left + right) / 2;
+        svg_.text({at_right ? right - 4 : left + 4, y - 6},
+                  fmt::format("limit {}{}", mem_option_text(*limit_),
+                              on_scale ? "" : ", above this scale"),
+                  fmt::format(R"(fill="#b34f00" text-anchor="{}")", at_right ? "end" : "start"));
+    }
+
+    void draw_kills() {
+        if (usage_.oom_kills.value_or(0) == 0) return;
+        constexpr std::string_view stroke = R"(stroke="#d55e00" stroke-width="2")";
+        constexpr double y = top - 8;
+        for (const OomVictim& victim : usage_.oom_victims) {
+            const double x = x_of(victim.time);
+            svg_.line({x, y + 8}, {x, bottom}, stroke);
+            svg_.line({x - 4, y - 4}, {x + 4, y + 4}, stroke);
+            svg_.line({x - 4, y + 4}, {x + 4, y - 4}, stroke);
+        }
+        std::string words = counted(*usage_.oom_kills, "OOM kill");
+        double x = right;
+        if (!usage_.oom_victims.empty()) {
+            const OomVictim& first = usage_.oom_victims.front();
+            words += ": " + clipped(printable(first.name, Charset::utf8), 30);
+            if (*usage_.oom_kills > 1) words += " first";
+            x = x_of(first.time);
+        }
+        label({x, y + 4}, words, R"(fill="#b34f00" font-weight="bold")");
+    }
+
+    [[nodiscard]] WallTime peak_time() const {
+        if (usage_.peak) return usage_.peak->time;
+        return std::ranges::max(points_, {}, [](const Moment& at) { return at.held.need(); }).time;
+    }
+
+    void draw_peak() {
+        const Point at{x_of(peak_time()), y_of(usage_.need->estimate)};
+        svg_.dot(at, 4.5, R"(stroke="#ffffff" stroke-width="1.5")");
+        label({at.x, std::max(top + 14, at.y - 7)}, "peak " + size_text(usage_.need->estimate),
+              R"(font-weight="bold")");
+    }
+
+    const Record& record_;
+    const StepRecord* step_;
+    const Usage& usage_;
+    std::vector<Moment> points_;
+    std::vector<const StepRecord*> steps_;
+    std::optional<Bytes> limit_;
+    WallTime start_;
+    WallTime end_;
+    std::vector<Tick> sizes_;
+    Svg svg_;
+};
+
+}  // namespace
+
+Result<std::string> draw_chart(const Record& record, const StepRecord* step) {
+    const Usage& usage = step != nullptr ? step->usage : record.usage;
+    auto points = points_of(usage);
+    if (!usage.need || points.empty()) {
+        return fail(fmt::format(
+            "the record of job {} has no timeline to plot; 'highwater show' gives what there is",
+            JobId::of(record.job).job_text()));
+    }
+    return Chart(record, step, std::move(points)).draw();
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,145 @@
+#include "cli/shell/program.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "common/base/file.hpp"
+#include "common/base/text.hpp"
+#include "common/render/format.hpp"
+
+namespace highwater::cli {
+namespace {
+
+constexpr std::size_t longest_line = mib(16).count;
+constexpr std::size_t kept_of_stderr = 4096;
+
+struct Pipe {
+    Descriptor read;
+    Descriptor write;
+};
+
+Result<Pipe> make_pipe() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_call("make", "a pipe");
+    return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::vector<std::string> changed_environment(const std::vector<std::string>& changes) {
+    const auto name_of = [](std::string_view entry) { return take_until(entry, '='); };
+    std::vector<std::string> entries;
+    for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+    for (const std::string& change : changes) {
+        std::erase_if(entries, [&](const auto& old) { return name_of(old) == name_of(change); });
+        if (change.find('=') != std::string::npos) entries.push_back(change);
+    }
+    return entries;
+}
+
+std::vector<char*> pointers(std::vector<std::string>& words) {
+    std::vector<char*> list;
+    list.reserve(words.size() + 1);
+    for (std::string& word : words) list.push_back(word.data());
+    list.push_back(nullptr);
+    return list;
+}
+
+Result<pid_t> spawn(const Program& program, const Descriptor& out, const Descriptor& err) {
+    std::vector<std::string> words = program.words;
+    std::vector<std::string> entries = changed_environment(program.environment);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, out.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, err.get(), STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    pid_t pid = 0;
+    const int error = posix_spawnp(&pid, words.front().c_str(), &actions, nullptr,
+                                   pointers(words).data(), pointers(entries).data());
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) return fail_call("run", words.front(), error);
+    return pid;
+}
+
+// Appends what has arrived, and at the end of the stream takes it out of the poll.
+void receive(pollfd& stream, std::string& text) {
+    if (stream.revents == 0) return;
+    std::array<char, 65536> block{};
+    const ssize_t length = read(stream.fd, block.data(), block.size());
+    if (length > 0) text.append(block.data(), static_cast<std::size_t>(length));
+    if (length == 0 || (length < 0 && errno != EINTR)) stream.fd = -1;
+}
+
+void hand_over_lines(std::string& pending, const std::function<void(std::string_view)>& take) {
+    const std::size_t whole = pending.rfind('\n') + 1;
+    for (std::string_view lines(pending.data(), whole); !lines.empty();) {
+        take(take_until(lines, '\n'));
+    }
+    pending.erase(0, whole);
+}
+
+Result<> judge(const std::string& name, int status, std::string_view errors) {
+    if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return {};
+    const auto lines = split(trim(errors), '\n');
+    if (!lines.empty()) return fail(fmt::format("{} failed with \"{}\"", name, lines.back()));
+    if (WIFSIGNALED(status)) {
+        return fail(fmt::format("{} was killed by signal {}", name, WTERMSIG(status)));
+    }
+    return fail(fmt::format("{} failed with status {}", name, WEXITSTATUS(status)));
+}
+
+}  // namespace
+
+Result<> for_each_line(const Program& program, const std::function<void(std::string_view)>& take) {
+    auto out = make_pipe();
+    auto err = make_pipe();
+    if (!out || !err) return fail(out ? err.error() : out.error());
+    const auto pid = spawn(program, out->write, err->write);
+    if (!pid) return fail(pid.error());
+    out->write = {};
+    err->write = {};
+
+    const std::string& name = program.words.front();
+    const auto deadline = Clock::now() + program.time_limit;
+    std::array<pollfd, 2> streams{{{out->read.get(), POLLIN, 0}, {err->read.get(), POLLIN, 0}}};
+    std::string pending;
+    std::string errors;
+    while (Clock::now() < deadline && pending.size() <= longest_line) {
+        const bool closed = streams[0].fd < 0 && streams[1].fd < 0;
+        if (int status = 0; closed && waitpid(*pid, &status, WNOHANG) != 0) {
+            if (!pending.empty()) take(pending);
+            return judge(name, status, errors);
+        }
+        if (poll(streams.data(), streams.size(), closed ? 1 : 100) <= 0) continue;
+        receive(streams[0], pending);
+        receive(streams[1], errors);
+        hand_over_lines(pending, take);
+        if (errors.size() > kept_of_stderr) errors.erase(0, errors.size() - kept_of_stderr);
+    }
+
+    // A process in uninterruptible sleep outlives even this signal, so the wait is short.
+    kill(*pid, SIGKILL);
+    for (int tries = 0; tries < 50 && waitpid(*pid, nullptr, WNOHANG) == 0; ++tries) {
+        poll(nullptr, 0, 10);
+    }
+    if (pending.size() > longest_line) return fail_call("read the output of", name, EFBIG);
+    return fail(
+        Error{fmt::format("{} did not answer within {}", name, duration_text(program.time_limit)),
+              ETIMEDOUT});
+}
+
+Result<std::vector<std::string>> output_lines(const Program& program) {
+    std::vector<std::string> lines;
+    const auto ran =
+        for_each_line(program, [&](std::string_view line) { lines.emplace_back(line); });
+    if (!ran) return fail(ran.error());
+    return lines;
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,177 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/jobs/records.hpp"
+#include "cli/shell/table.hpp"
+#include "cli/shell/terminal.hpp"
+#include "cli/show/accounted_report.hpp"
+#include "cli/show/export.hpp"
+#include "cli/subcommands.hpp"
+
+namespace highwater::cli {
+namespace {
+
+constexpr Milliseconds usual_timeout = 20s;
+
+class Show {
+public:
+    Show(const Arguments& arguments, Target target, Milliseconds timeout)
+        : arguments_(arguments), target_(std::move(target)), timeout_(timeout) {
+        if (const auto format = arguments.value("--format").value_or("text"); format != "text") {
+            notation_ = format == "json" ? Notation::json : Notation::env;
+        }
+    }
+
+    Result<> run() const {
+        const auto from = arguments_.value("--from");
+        if (!target_.id) {
+            if (from) return fail("--from is for a job id, not a file; leave it out");
+            return read_record_file(target_.file).and_then([&](const FoundRecord& found) {
+                return show_record(found, "file");
+            });
+        }
+        if (from == "accounting") return show_accounting();
+
+        const std::string dir = settings_here(arguments_, site_).dir;
+        const auto found = find_on_node(dir, *target_.id);
+        if (!found) return fail(found.error());
+        if (from == "node" && !*found) {
+            return fail(
+                fmt::format("job {} has no record in {}; try its own node, or leave --from out",
+                            target_.id->job_text(), dir));
+        }
+        // A step that is not in the record may have run on another node.
+        if (!from && (!*found || !find_step((*found)->record, target_.step()))) {
+            return show_accounting();
+        }
+        auto shown = show_record(**found, "node");
+        if (shown && accounting_follows((*found)->record)) {
+            print("\n");
+            if (const auto rest = show_accounting(); !rest) complain(rest.error().message);
+        }
+        return shown;
+    }
+
+private:
+    // A node knows only itself, and a person wants the --mem for the whole job.
+    [[nodiscard]] bool accounting_follows(const Record& record) const {
+        return target_.id && !arguments_.has("--from") && !notation_ && record.job.node_count > 1U;
+    }
+
+    Result<> show_record(const FoundRecord& found, std::string_view origin) const {
+        const Record& record = found.record;
+        const auto step = find_step(record, target_.step());
+        if (!step) return fail(step.error());
+        if (notation_) {
+            print(exported(found, origin, *step, *notation_));
+            return {};
+        }
+        Lines lines = report_lines(record, *step, charset_);
+        if (accounting_follows(record) && lines.back().starts_with("  next time")) lines.pop_back();
+        const auto add = [&](std::string_view label, const std::string& text) {
+            lines.push_back(labelled(label, printable(text, charset_)));
+        };
+        if (const auto& now = record.usage.latest; found.live && now && *step == nullptr) {
+            add("now", fmt::format("running, and needs {}", size_text(now->held.need())));
+        }
+        if (record.job.name) {
+            add("job", fmt::format("{} '{}'", JobId::of(record.job).job_text(), *record.job.name));
+        }
+        add("source", (origin == "file" ? "the file " : "this node's record, ") + found.path);
+        print_report(lines);
+        return {};
+    }
+
+    struct Family {
+        AccountedJob job;
+        std::uint64_t size = 0;  // with the rest of its array or heterogeneous job
+    };
+
+    Result<Family> ask_accounting() const {
+        const JobId& id = *target_.id;
+        std::optional<AccountedJob> match;
+        std::uint64_t size = 0;
+        const auto asked =
+            for_each_accounted_job({"--jobs=" + id.job_text()}, timeout_, [&](AccountedJob&& job) {
+                ++size;
+                if (id.names(job.facts)) match = std::move(job);
+            });
+        if (!asked) return fail(asked.error());
+        if (size == 0) return fail(no_such_job(id.job_text()));
+        if (!match || !match->started || match->steps.empty()) {
+            return fail(fmt::format(
+                "job {} has not run a step; {}", id.job_text(),
+                size > 1 ? "for an array use 'highwater advise'" : "ask again once it has"));
+        }
+        // Without an answer the running steps stay unknown, and the report says so.
+        if (match->running()) static_cast<void>(add_running_steps(*match, timeout_));
+        return Family{std::move(*match), size};
+    }
+
+    Result<> show_accounting() const {
+        const auto family = ask_accounting();
+        if (!family) return fail(family.error());
+        const AccountedJob& job = family->job;
+
+        const AccountedStep* step = nullptr;
+        if (const std::string name = target_.step(); !name.empty()) {
+            const auto found = std::ranges::find(job.steps, name, &AccountedStep::id);
+            if (found == job.steps.end()) {
+                return fail(fmt::format("job {} has no step {}; leave the step out to list them",
+                                        target_.id->job_text(), name));
+            }
+            step = &*found;
+        }
+        const Assessor assess = Assessor::of(site_);
+        if (notation_) {
+            print(exported(job, step, assess(job), assess.headroom_percent, *notation_));
+            return {};
+        }
+        Lines lines = accounted_lines(job, step, assess(job), charset_);
+        if (family->size > 1 && job.facts.array_id) {
+            lines.push_back(labelled("array", fmt::format("'highwater advise {}' covers every task",
+                                                          *job.facts.array_id)));
+        } else if (family->size > 1 && job.facts.het_leader) {
+            lines.push_back(
+                labelled("components", fmt::format("{0}+0 to {0}+{1}, each with its own --mem",
+                                                   *job.facts.het_leader, family->size - 1)));
+        }
+        lines.push_back(labelled("source", "Slurm's accounting"));
+        print_report(lines);
+        return {};
+    }
+
+    const Arguments& arguments_;
+    Target target_;
+    Milliseconds timeout_;
+    std::optional<Notation> notation_;
+    Site site_ = read_site();
+    Charset charset_ = standard_output().charset;
+};
+
+Result<Status> run(const Arguments& arguments) {
+    const auto target = target_of(arguments);
+    if (!target) return fail(target.error());
+    const auto timeout = timeout_of(arguments, usual_timeout);
+    if (!timeout) return fail(timeout.error());
+    return Show(arguments, *target, *timeout).run().map([] { return Status::fine; });
+}
+
+}  // namespace
+
+Command show_command() {
+    return {"show",
+            "What a running or finished job needed, and what to ask for next time",
+            {target_option(),
+             {"--format", "FORMAT", "text (the default), json or env", {"text", "json", "env"}},
+             {"--from", "SOURCE", "Use only this: node or accounting", {"node", "accounting"}},
+             timeout_option(usual_timeout),
+             dir_option()},
+            "  highwater show 123\n"
+            "  highwater show 123_4.0 --format=json\n"
+            "  eval \"$(highwater show --from=node --format=env)\"    # in an Epilog",
+            run};
+}
+
+}  // namespace highwater::cli

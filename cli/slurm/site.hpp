@@ -1,0 +1,35 @@
+// How this site has set Highwater up, and what Slurm calls this node.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command.hpp"
+#include "cli/slurm/config.hpp"
+#include "common/settings.hpp"
+
+namespace highwater::cli {
+
+struct Site {
+    std::optional<std::string> slurm_conf_path;
+    Config slurm_conf;
+    std::optional<std::string> plugstack_path;  // where Slurm would look; it need not exist
+    Config plugstack;
+    std::optional<ConfigLine> spank_line;  // the one that loads spank_highwater.so
+
+    // JobAcctGatherParams, then the plugstack.conf line. %n is not yet expanded.
+    Settings settings;
+    std::vector<Error> bad_settings;
+};
+
+// Never fails: what cannot be read is listed in the result, and the defaults stand in for it.
+Site read_site(const std::optional<std::string>& slurm_conf = find_slurm_conf());
+
+// SLURMD_NODENAME, else the NodeName that slurm.conf gives this host, else the short host name.
+std::string node_name();
+
+// The site's settings for this node, with --dir applied. A command declares dir_option().
+Settings settings_here(const Arguments& arguments, const Site& site = read_site());
+Option dir_option();
+
+}  // namespace highwater::cli

@@ -1,0 +1,220 @@
+highwater(1)
+
+# NAME
+
+highwater - how much memory a Slurm job really needed
+
+# SYNOPSIS
+
+*highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=node|accounting]++
+*highwater top* [*--once*] [*-d* _TIME_]++
+*highwater plot* [_JOB_] *-o* _FILE_++
+*highwater advise* [_JOB_...] [*--name*=_NAME_] [*-u* _USER_] [*-S* _WHEN_]++
+*highwater metrics* [*-o* _FILE_] [*--max-jobs*=_COUNT_]++
+*highwater cgroups* [*--clean*] [*--grace*=_TIME_] [*--job*=_ID_|*--epilog*]++
+*highwater leak* [_PROCESS_|*--from*=_FILE_] [*--save*=_FILE_] [*--once*]++
+*highwater doctor* [*--job*]
+
+# DESCRIPTION
+
+A job's *need* is the most memory that it held on one node at one instant and
+that the kernel could not have taken back. Page cache is no part of it. Sizes
+are in Slurm's units, which are powers of 1024.
+
+_JOB_ is an id as *sacct*(1) prints it: 123, 123.0, 123_4 or 123+1. *show* and
+*plot* also take the path of a record, such as one from *--mem-report*=_FILE_,
+and default to $SLURM_JOB_ID. _TIME_ is a number with a unit: 250ms, 5s, 10m.
+
+# COMMANDS
+
+## show
+
+Reports on a running or finished job and suggests a *--mem*. It uses this node's
+record if there is one, and otherwise Slurm's accounting, and says which.
+
+*--format*=text|json|env
+	*json* has the record's keys. *env* has them as HIGHWATER_NEED_BYTES and so
+	on, quoted for *eval*; an unknown value is empty.
+
+*--from*=node|accounting
+	Use only this source. An Epilog should use *node*, which never waits for
+	slurmdbd.
+
+## top
+
+Lists this node's jobs, those nearest to their limits first, with each one's
+trend over the last 30 seconds and the time until it would be full at that rate.
+Root sees every job, and a user their own. On a terminal it refreshes until *q*
+is pressed. Into a pipe it prints once.
+
+*-d*, *--interval*=_TIME_
+	The time between readings. The default is 1s.
+
+*--once*
+	Print once, also on a terminal.
+
+## plot
+
+Draws the need by kind, the cache, the limit, the steps, the peak and any OOM
+kills as a self-contained SVG. Accounting keeps no timeline, so this needs the
+node's record or a record file.
+
+*-o*, *--output*=_FILE_
+	The picture, or - for standard output.
+
+## advise
+
+Reads many runs from Slurm's accounting. It gives the spread of their needs, the
+runs that were killed for memory, one *--mem* that covers them all, and the
+GiB-hours that it would have freed. An array's id stands for all its tasks.
+
+*--name*=_NAME_
+	Only jobs of this name.
+
+*-u*, *--user*=_USER_
+	Only this user's jobs. Without _JOB_ the default is your own or, for root,
+	everyone's.
+
+*-S*, *--since*=_WHEN_
+	An age such as 7d, or a date as *sacct*(1) takes it. Without _JOB_ the
+	default is 30d.
+
+*--format*=text|json
+	The form of the answer.
+
+## metrics
+
+Prints this node's jobs as Prometheus text, for the textfile collector of
+node_exporter. Run it as root to cover every job.
+
+*-o*, *--output*=_FILE_
+	Replace this file atomically, with mode 0644.
+
+*--max-jobs*=_COUNT_
+	Give series of their own only to so many jobs, those nearest to their
+	limits. The default is 100.
+
+## cgroups
+
+Lists the cgroups that ended jobs left behind, with their controllers, age,
+surviving processes and pinned memory, and counts dying cgroups. A job has ended
+when it has no slurmstepd here and slurmctld does not list it here. The status
+is 1 while any are left, and 2 if it cannot tell.
+
+*--clean*
+	Remove those that are empty. It kills nothing, and needs root.
+
+*--grace*=_TIME_
+	Remove none that is younger than this. The default is 60s.
+
+*--job*=_ID_
+	Look at one job only.
+
+*--epilog*
+	In the Epilog, look at the job that has just ended, without asking slurmctld.
+
+## leak
+
+Watches _PROCESS_, a name or a pid and by default slurmd, without stopping it.
+The verdict is steady, warming up, leaking, or too early to tell. Only a leak
+gives status 1.
+
+*--interval*=_TIME_
+	The time between samples. The default is 10s.
+
+*--for*=_TIME_
+	Watch this long, and not until the process is steady or leaking.
+
+*--save*=_FILE_
+	Add the samples to this file, and judge them with those already in it.
+
+*--once*
+	Take one sample, as from a timer. It needs *--save*.
+
+*--from*=_FILE_
+	Judge saved samples, or a table with the columns jobs (or time) and rss_kib.
+	\- is standard input.
+
+*--baseline*=_FILE_
+	Compare with a run that lacked a plugin, and say whether the plugin adds a
+	leak.
+
+*--jobs*=_N_, *--jobs-command*=_COMMAND_
+	The running total of completed jobs, or a shell command that prints it. For
+	Slurm's daemons it is found by itself.
+
+*--against*=jobs|time
+	The default is jobs, if any are counted.
+
+*--min-jobs*=_N_, *--min-time*=_TIME_
+	Give no verdict on less. The defaults are 2000 and 10m.
+
+*--limit*=_SIZE_
+	Say when a leak will reach this size. The default is the node's memory.
+
+*--plot*=_FILE_
+	Draw the curve, as SVG.
+
+## doctor
+
+Checks the plugins against this Slurm, the configuration files, the kernel, the
+state folder, the helpers and slurmd. Each failure comes with its fix and gives
+status 1. A note is about something optional.
+
+*--job*
+	Also run a job of 128M on this node, and check what *sacct*(1) says of it.
+
+# SHARED OPTIONS
+
+*--format*=text|json
+	The form of the answer of *cgroups*, *leak* and *doctor*.
+
+*--dir*=_FOLDER_
+	The state folder, in place of dir= in plugstack.conf. The default is
+	/run/highwater.
+
+*--timeout*=_TIME_
+	How long to wait for Slurm's accounting: by default 20s for *show* and 120s
+	for *advise*.
+
+*-h*, *--help*
+	List the commands or, after a command, its options and examples.
+
+*-V*, *--version*
+	Print the version.
+
+# ENVIRONMENT
+
+*SLURM_CONF*
+	Where slurm.conf is. It leads to plugstack.conf, and so to the site's
+	settings.
+
+*SLURMD_NODENAME*
+	This node's name, for %n in those settings.
+
+*NO_COLOR*
+	Turns off colour, which is otherwise used on a terminal.
+
+*LC_ALL*, *LC_CTYPE*, *LANG*
+	Text is plain ASCII unless the locale is UTF-8.
+
+# EXIT STATUS
+
+0 if all is well, 1 for a finding, and 2 for a wrong call or an error.
+
+# EXAMPLES
+
+What should the next run of this array ask for?
+
+	highwater advise 123
+
+Log each job's need from an Epilog:
+
+```
+eval "$(highwater show --from=node --format=env)"
+logger "job $HIGHWATER_JOB_ID needed $HIGHWATER_NEED_BYTES bytes"
+```
+
+# SEE ALSO
+
+*sacct*(1), *sbatch*(1), *sstat*(1), *spank*(8)

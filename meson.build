@@ -1,0 +1,41 @@
+project(
+  'highwater',
+  'cpp',
+  version: '1.0.0',
+  license: 'GPL-2.0-or-later',
+  meson_version: '>=0.62',
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=debugoptimized',
+    'warning_level=3',
+    # Slurm's own functions are resolved when it loads a plugin.
+    'b_lundef=false',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wconversion',
+  '-Wshadow',
+  '-DHIGHWATER_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp',
+)
+
+root = include_directories('.')
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+threads = dependency('threads')
+cpp.has_header('tl/expected.hpp', required: true)
+
+helper_folder = get_option('prefix') / get_option('libexecdir') / 'highwater'
+
+subdir('common')
+subdir('helper')
+subdir('plugins')
+subdir('cli')
+subdir('docs/man')
+if get_option('tests')
+  subdir('tests/unit')
+  subdir('tests/native')
+  subdir('tests/fuzz')
+endif
