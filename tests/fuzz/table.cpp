@@ -1,0 +1,23 @@
+// Whatever is accepted as a table of samples can be judged, reported on and drawn.
+
+#include "cli/health/leak/table.hpp"
+
+#include <cstdlib>
+
+#include "cli/health/leak/curve.hpp"
+#include "cli/health/leak/report.hpp"
+
+using namespace highwater;
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+    const auto samples = leak::parse_table({data, size});
+    if (!samples) {
+        if (!samples.error().message.starts_with("line ")) std::abort();
+        return 0;
+    }
+    if (const auto found = leak::diagnose(*samples, {})) {
+        leak::report_text(*found, "table", {});
+        leak::draw_curves({{"table", &*found}});
+    }
+    return 0;
+}

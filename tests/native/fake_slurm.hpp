@@ -1,0 +1,65 @@
+// Plays slurmstepd to the real plugin files, so that they can run under the sanitizers. The kernel
+// is a folder of fixtures: no cgroup is touched.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "common/base/units.hpp"
+#include "plugins/slurm_internals.hpp"
+#include "tests/unit/temp_tree.hpp"
+
+struct xlist {
+    std::vector<void*> items;
+};
+
+namespace fake {
+
+struct World {
+    TempTree tree;
+    std::uint32_t job = 0;
+    pid_t task_pid = 0;
+    std::uint32_t task_id = 0;
+    std::uint32_t task_count = 0;
+    std::size_t account_size = sizeof(highwater::slurm::Account);
+
+    std::atomic<pid_t> first_living = 0;  // tasks end in the order of their pids
+    std::atomic<bool> helper_installed = true;
+
+    // While this is in the future, the sampler's sleeps take no time.
+    std::atomic<highwater::Clock::time_point> skip_until{};
+
+    std::mutex log_mutex;
+    std::vector<std::string> log;  // the latest lines
+
+    void set_need(highwater::Bytes each_task) const;
+    bool has_logged(std::string_view part);
+};
+
+World& world();
+
+// Above any pid that Linux hands out.
+constexpr pid_t first_pid = 5'000'000;
+constexpr std::uint32_t most_tasks = 3;
+
+// One step's life, from loading the plugins to the Epilog hook.
+class Step {
+public:
+    explicit Step(std::uint32_t tasks, std::string setting = "pss=yes");
+
+    void poll(bool profile);
+
+    // Returns the first task's MaxRSS, as Slurm would send it to accounting.
+    std::uint64_t finish();
+
+private:
+    void hook(const char* name);
+
+    std::vector<std::string> settings_;
+    std::mutex task_lock_;
+    xlist accounts_;
+};
+
+}  // namespace fake

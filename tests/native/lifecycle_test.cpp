@@ -1,0 +1,89 @@
+#include <thread>
+
+#include "common/base/file.hpp"
+#include "tests/native/fake_slurm.hpp"
+#include "tests/unit/catch.hpp"
+
+#ifdef __SANITIZE_ADDRESS__
+extern "C" std::size_t __sanitizer_get_current_allocated_bytes();  // NOLINT: the sanitizer's name
+#else
+#include <malloc.h>
+#endif
+
+using namespace highwater;
+using fake::world;
+
+namespace {
+
+struct Holdings {
+#ifdef __SANITIZE_ADDRESS__
+    Bytes heap{__sanitizer_get_current_allocated_bytes()};
+#else
+    Bytes heap{mallinfo2().uordblks};
+#endif
+    std::size_t descriptors = list_folder("/proc/self/fd").value().size();
+};
+
+}  // namespace
+
+TEST_CASE("polls from other threads race with nothing", "[threads]") {
+    world().set_need(mib(100));
+    world().helper_installed = true;
+    for (int round = 0; round < 3; ++round) {
+        fake::Step step(fake::most_tasks, "interval=20ms");
+        const std::jthread sstat([&](const std::stop_token& stop) {
+            for (bool profile = false; !stop.stop_requested(); profile = !profile) {
+                step.poll(profile);
+                std::this_thread::sleep_for(1ms);
+            }
+        });
+        std::this_thread::sleep_for(1500ms);
+        CHECK(step.finish() == mib(100).count);
+        CHECK(world().has_logged("needed 300M"));
+    }
+}
+
+TEST_CASE("the accounting plugin stands down if Slurm's struct has changed") {
+    world().set_need(mib(100));
+    world().account_size += 8;
+    const std::uint64_t max_rss = fake::Step(2).finish();
+    world().account_size -= 8;
+    CHECK(max_rss == INFINITE64);
+    CHECK(world().has_logged("accounting stands down"));
+}
+
+// A helper costs more than all the rest, so most of the steps meet the failure to start one.
+TEST_CASE("25,000 steps leave nothing behind") {
+    world().set_need(mib(100));
+    std::optional<Holdings> early;
+    int wrong = 0;
+    for (int step = 1; step <= 25'000; ++step) {
+        world().helper_installed = step % 500 == 0;
+        const std::uint32_t tasks = step % 10 == 0 ? fake::most_tasks : 1;
+        const Bytes each_task = mib(100) * (fake::most_tasks / tasks);
+        if (fake::Step(tasks).finish() != each_task.count) ++wrong;
+        if (step == 1000) early.emplace();
+    }
+    const Holdings late;
+    CHECK(wrong == 0);
+    CHECK(late.descriptors == early->descriptors);
+    CHECK(late.heap < early->heap + kib(23));  // under a byte a step
+}
+
+TEST_CASE("a step of thirty days holds no more at its end than after five") {
+    world().set_need(mib(100));
+    world().helper_installed = true;
+    fake::Step step(fake::most_tasks, "min_interval=1h");
+    const auto pass = [&](Milliseconds time) {
+        world().skip_until = Clock::now() + time;
+        while (Clock::now() < world().skip_until.load()) std::this_thread::sleep_for(50ms);
+        std::this_thread::sleep_for(1s);
+        step.poll(false);
+    };
+    pass(5 * 24h);
+    const Holdings early;
+    pass(25 * 24h);
+    CHECK(Holdings().heap < early.heap + kib(64));
+    CHECK(Holdings().descriptors <= early.descriptors + 3);  // a helper's, if it was restarting
+    CHECK(step.finish() == mib(100).count);
+}

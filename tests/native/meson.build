@@ -1,0 +1,24 @@
+lifecycle = executable(
+  'lifecycle_test',
+  'fake_kernel.cpp',
+  'fake_slurm.cpp',
+  'fake_step.cpp',
+  'lifecycle_test.cpp',
+  cpp_args: [
+    '-DGATHER_PLUGIN="@0@"'.format(plugins[0].full_path()),
+    '-DSPANK_PLUGIN_FILE="@0@"'.format(plugins[1].full_path()),
+    '-DHELPER="@0@"'.format(helper.full_path()),
+  ],
+  include_directories: root,
+  link_with: library,
+  export_dynamic: true,
+  dependencies: [catch_main, slurm_headers, fmt, threads, dependency('dl')],
+)
+test(
+  'lifecycle',
+  lifecycle,
+  args: get_option('b_sanitize') == 'thread' ? ['[threads]'] : [],
+  depends: plugins + [helper],
+  timeout: 180,
+)
+alias_target('lifecycle', lifecycle, plugins, helper)

@@ -1,0 +1,178 @@
+#include "common/read/cgroup.hpp"
+
+#include <fmt/core.h>
+
+#include "common/read/cgroup_files.hpp"
+#include "common/read/slurm_cgroups.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/seeded.hpp"
+#include "tests/unit/temp_tree.hpp"
+
+using namespace highwater;
+
+namespace {
+
+std::string line(std::string_view key, Bytes size) { return fmt::format("{} {}", key, size.count); }
+std::string number(Bytes size) { return fmt::format("{}\n", size.count); }
+
+Breakdown any_breakdown(Seeded& random) {
+    const auto size = [&] { return pages(random.up_to(1U << 24U)); };
+    return {size(), size(), size(), size(), size(), size()};
+}
+
+std::map<std::string, std::string> files_v2(Seeded& random, const Breakdown& held) {
+    const Bytes slab = held.cache / 8;
+    const Bytes charged = held.need() - held.swap + held.cache;
+    return {{"memory.current", number(charged)},
+            {"memory.peak", number(charged + mib(1))},
+            {"memory.swap.current", number(held.swap)},
+            {"memory.stat",
+             random.among_unknown_keys(
+                 {line("anon", held.anonymous), line("shmem", held.shared),
+                  line("active_anon", held.anonymous), line("inactive_anon", held.shared),
+                  line("unevictable", held.locked), line("active_file", held.cache - slab),
+                  "inactive_file 0", line("slab_reclaimable", slab),
+                  line("kernel", held.kernel + slab), "pgsteal 9"})}};
+}
+
+std::unique_ptr<Cgroup> open(const TempTree& tree, CgroupVersion version) {
+    return open_cgroup({version, tree.root(), tree.root()});
+}
+
+}  // namespace
+
+TEST_CASE("a v2 cgroup's breakdown is read whatever keys surround it") {
+    const unsigned seed = GENERATE(range(0U, 40U));
+    CAPTURE(seed);
+    Seeded random(seed);
+    const Breakdown held = any_breakdown(random);
+    const TempTree tree(files_v2(random, held));
+
+    const auto reading = open(tree, CgroupVersion::v2)->memory();
+    REQUIRE(reading);
+    CHECK(reading->held == held);
+    CHECK(reading->peak == reading->charged + mib(1));
+}
+
+TEST_CASE("a v1 cgroup's need is its total, less the cache and the cache's buffer heads") {
+    const unsigned seed = GENERATE(range(0U, 20U));
+    CAPTURE(seed);
+    Seeded random(seed);
+    const Breakdown held = any_breakdown(random);
+    const TempTree tree(
+        {{"memory.usage_in_bytes", "1\n"},
+         {"memory.kmem.usage_in_bytes", number(held.kernel + scaled(held.cache, 113.0 / 4096))},
+         {"memory.stat",
+          random.among_unknown_keys(
+              {"active_anon 1", line("total_rss", held.anonymous), line("total_shmem", held.shared),
+               line("total_active_anon", held.anonymous + held.shared), "total_inactive_anon 0",
+               line("total_unevictable", held.locked), line("total_inactive_file", held.cache),
+               "total_active_file 0", line("total_swap", held.swap)})}});
+
+    const auto reading = open(tree, CgroupVersion::v1)->memory();
+    REQUIRE(reading);
+    CHECK(reading->held.need() == held.need());
+    CHECK(reading->kernel_maybe_cache == held.kernel);
+    CHECK_FALSE(reading->peak);
+}
+
+TEST_CASE("before Linux 5.18, kernel memory is what the lists leave of the total") {
+    const auto reading = parse_stat_v2(Counters("active_anon 1000\ninactive_anon 0\nactive_file 0\n"
+                                                "inactive_file 500\nslab_reclaimable 30\n"),
+                                       Bytes{1600});
+    REQUIRE(reading);
+    CHECK(reading->held.kernel == Bytes{70});
+    CHECK(reading->held.cache == Bytes{530});
+}
+
+TEST_CASE("a missing file is an error or an unknown, and never a zero") {
+    Seeded random(1);
+    auto files = files_v2(random, any_breakdown(random));
+    const std::string missing = GENERATE("memory.current", "memory.stat", "memory.peak");
+    files.erase(missing);
+    const TempTree tree(files);
+    const auto cgroup = open(tree, CgroupVersion::v2);
+
+    const auto reading = cgroup->memory();
+    if (missing == "memory.peak") {
+        CHECK_FALSE(reading.value().peak);
+    } else {
+        CHECK(mentions(reading.error().message, missing));
+    }
+    CHECK_FALSE(cgroup->cpu());
+    CHECK_FALSE(cgroup->oom_kills());
+    CHECK_FALSE(cgroup->details().limit);
+}
+
+TEST_CASE("a cgroup that vanishes in mid-read gives the right need or none") {
+    const unsigned seed = GENERATE(range(0U, 40U));
+    CAPTURE(seed);
+    Seeded random(seed);
+    const Breakdown held = any_breakdown(random);
+    const auto files = files_v2(random, held);
+    const TempTree tree(files);
+    const auto cgroup = open(tree, CgroupVersion::v2);
+    REQUIRE(cgroup->memory());
+
+    // The kernel hands out a file whole or not at all.
+    const std::string gone = random.up_to(1) == 0 ? "memory.stat" : "memory.current";
+    tree.write(gone, "");
+    CHECK_FALSE(cgroup->memory());
+    tree.write(gone, files.at(gone));
+    CHECK(cgroup->memory().value().held == held);
+
+    std::filesystem::remove(tree / gone);
+    CHECK_FALSE(open(tree, CgroupVersion::v2)->memory());
+}
+
+TEST_CASE("no limit is not a large limit, and not an unknown one") {
+    CHECK(parse_limit("max\n") == Limit::unlimited());
+    CHECK(parse_limit("") == std::nullopt);
+    CHECK(parse_limit("-1\n") == std::nullopt);
+    for (const std::uint64_t page : {4096U, 16384U, 65536U}) {
+        CHECK(parse_limit(std::to_string(INT64_MAX / page * page)) == Limit::unlimited());
+    }
+    Seeded random(7);
+    for (int round = 0; round < 100; ++round) {
+        const Bytes limit{random.up_to(1ULL << 50U)};
+        CHECK(parse_limit(number(limit)) == Limit{limit});
+    }
+}
+
+TEST_CASE("v1 adds up the OOM kills of the cgroups below") {
+    const TempTree tree({{"memory.oom_control", "under_oom 0\noom_kill 0\n"},
+                         {"task_0/memory.oom_control", "oom_kill_disable 0\noom_kill 2\n"},
+                         {"task_1/memory.oom_control", "oom_kill 1\n"}});
+    CHECK(open(tree, CgroupVersion::v1)->oom_kills() == 3U);
+}
+
+TEST_CASE("pressure and NUMA figures are picked from their rows") {
+    CHECK(parse_stall("some avg10=0.00 total=7\nfull avg10=0.00 total=5\n", "full") == 5us);
+    CHECK(parse_numa_stat("anon N0=9\nactive_anon N0=1 N2=2\nunevictable=4 N2=4\n",
+                          {"active_anon", "unevictable"},
+                          Bytes{10}) == std::vector<Bytes>{{10}, {0}, {60}});
+}
+
+TEST_CASE("a step's cgroups are found from one of its processes") {
+    const TempTree tree({{"fs/scope/sABC123/step_4/user/memory.stat", ""},
+                         {"fs/mem ory/slurm/uid_1/job_7/step_extern/memory.stat", ""}});
+
+    SECTION("on v2, where Slurm 26.05 names the job by its SLUID") {
+        tree.write("self/mountinfo",
+                   fmt::format("1 0 0:1 / {} rw - cgroup2 cgroup2 rw\n", tree / "fs"));
+        tree.write("9/cgroup", "0::/scope/sABC123/step_4/user/task_2\n");
+        const CgroupFinder finder(tree.root());
+        CHECK(finder.step_of(9, "4").value().job.memory == tree / "fs/scope/sABC123");
+        CHECK(finder.task_of(9) == "task_2");
+    }
+    SECTION("on v1, where only the freezer knows slurmstepd's job") {
+        tree.write(
+            "self/mountinfo",
+            fmt::format("1 0 0:1 / {}/mem\\040ory rw - cgroup cgroup rw,memory\n", tree / "fs"));
+        tree.write("9/cgroup", "3:memory:/system.slice\n2:freezer:/slurm/uid_1/job_7\n");
+        const CgroupFinder finder(tree.root());
+        CHECK(finder.step_of(9, "extern").value().step_path == "/slurm/uid_1/job_7/step_extern");
+        CHECK_FALSE(finder.step_of(9, "0"));
+        CHECK_FALSE(finder.task_of(9));
+    }
+}

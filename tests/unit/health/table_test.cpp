@@ -1,0 +1,91 @@
+#include "cli/health/leak/table.hpp"
+
+#include "tests/unit/catch.hpp"
+
+using namespace highwater;
+using namespace highwater::leak;
+using namespace std::string_literals;
+
+namespace {
+
+std::vector<double> column_of(const std::string& table, Field field) {
+    const auto samples = parse_table(table);
+    INFO((samples ? "" : samples.error().message));
+    REQUIRE(samples);
+    std::vector<double> values;
+    for (const Sample& sample : *samples) values.push_back((sample.*field).value_or(-1));
+    return values;
+}
+
+}  // namespace
+
+TEST_CASE("a table means the same however it was saved") {
+    std::string wide = "\xFF\xFE";
+    for (const char letter : "jobs\trss_kib\r\n0\t6252\r\n1000\t13500\r\n"s) wide += {letter, '\0'};
+    const std::string quoted =
+        "\"rss_kib\",\"note\",\"jobs\"\n\"6,252\",\"two\nlines, "
+        "\"\"quoted\"\"\",0\n\"13,500\",,\"1,000\"\n";
+
+    for (const std::string& table : std::vector<std::string>{
+             "jobs,rss_kib\n0,6252\n1000,13500",
+             "\xEF\xBB\xBFJobs;RSS_KiB\r\n0;6252\r\n;\r\n1000;13500\r\n\r\n",
+             "slurmd on n1: rss against jobs\n\n JOBS \t RSS (KiB) \n0\t6252\n\n1000\t13500\n",
+             "sep=;\njobs;rss_kib;\r0;6252,0;\r1.000;13.500,0;\r", quoted,
+             "# jobs  VmRSS_kB\n     0      6252\n# lunch\n  1000     13500\n",
+             "| jobs | rss_kib |\n|---|---|\n| 0 | 6\u00A0252 |\n| 1000 | 13'500 |\n",
+             "jobs,rss_bytes\n1000,1.3824E+07\n500,NA\n0,6402048\n",
+             "jobs,rss_kib\n0,6252\njobs,rss_kib\n1000,13500\n", wide}) {
+        INFO(table);
+        CHECK(column_of(table, &Sample::jobs) == std::vector<double>{0, 1000});
+        CHECK(column_of(table, &Sample::resident) ==
+              std::vector<double>{6252 * 1024, 13500 * 1024});
+    }
+}
+
+TEST_CASE("times are read in the forms that logs and spreadsheets write") {
+    for (const char* table :
+         {"time,rss_kib\n1700000000,1\n1700005400,2",
+          "time,rss_kib\n1700000000000,1\n1700005400000,2", "Hours;rss_kib\n0;1\n1,5;2",
+          "time,rss_kib\n0:00:00,1\n1:30:00,2",
+          "time,rss_kib\n2025-03-30T00:30:00+01:00,1\n2025-03-30T03:00:00+02:00,2",
+          "timestamp,rss_kib\n3/13/2025 11:00 AM,1\n3/13/2025 12:30 PM,2",
+          "Date;Time;rss_kib\n01.02.2025;23:00;1\n02.02.2025;00:30;2",
+          "time,rss_kib\nSat Mar  1 10:00:00 CET 2025,1\nSat Mar  1 11:30:00 CET 2025,2"}) {
+        INFO(table);
+        const auto times = column_of(table, &Sample::time);
+        CHECK(times.at(1) - times.at(0) == 5400);
+    }
+}
+
+TEST_CASE("what is ambiguous or wrong in a table is refused, with its line") {
+    for (const auto& [table, complaint] : std::vector<std::pair<std::string, std::string>>{
+             {"", "line 1: no header"},
+             {"0,6252\n100,13500\n", "line 1: no header"},
+             {"title\njobs,rss\n0,6252\n", "line 2: 'rss' names no unit"},
+             {"jobs,rss_kib,RSS KiB\n0,1,2\n", "line 1: 'RSS KiB' and 'rss_kib' are the same"},
+             {"jobs,rss_kib\n", "line 1: no row"},
+             {"jobs;rss_kib\n0;952\n\n100;13.500\n", "line 4: '13.500' could have a thousands"},
+             {"jobs,rss_kib\n0,6252\n100,13,500\n", "line 3: '100,13,500' has more cells"},
+             {"jobs,rss_kib\n0,6252\n100,-5\n", "line 3: '-5' is not a number"},
+             {"jobs,rss_kib\n0,6252\n100,inf\n", "line 3: 'inf' is not a number"},
+             {"jobs,rss_kib\n0,6252\nTotal,6252\n", "line 3: 'Total' is not a number"},
+             {"jobs,rss_kib\n0,6252\n100;13500\n", "line 3: '100;13500' is not a row"},
+             {"jobs,rss_kib\n0,\"6252\n100,13500\n9,9\n", "line 2: '0,\"6252' opens a quote"},
+             {"jobs,rss_kib\n0,6252\n100,13500\n10,6300\n", "line 4: the count of jobs goes back"},
+             {"time,rss_kib\n01/02/2025,1\n02/02/2025,2\n",
+              "line 2: '01/02/2025' could have the day"},
+             {"time,rss_kib\n45717.35,1\n45718.35,2\n", "line 2: '45717.35' could be seconds or"},
+             {"time,rss_kib\n2025-02-28,1\n2025-02-30,2\n", "line 3: '2025-02-30' is not a time"},
+             {"jobs,rss_kib" + std::string(most_rows + 2, '\n'), "has over 250000 rows"}}) {
+        const auto samples = parse_table(table);
+        INFO(complaint);
+        REQUIRE_FALSE(samples);
+        INFO(samples.error().message);
+        CHECK(mentions(samples.error().message, complaint));
+    }
+}
+
+TEST_CASE("with a pid column, a count that starts again is a restart") {
+    const auto samples = parse_table("pid,jobs,rss_kib\n70,0,6252\n70,100,13500\n71,10,6300\n");
+    CHECK(split_runs(samples.value()).size() == 2);
+}

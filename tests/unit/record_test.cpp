@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include "common/record/advice.hpp"
+#include "common/record/json.hpp"
+#include "common/render/report.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/records.hpp"
+#include "tests/unit/seeded.hpp"
+
+using namespace highwater;
+
+namespace {
+
+Record killed_at_limit(const std::string& victim) {
+    Record record = step_record("0", 995);
+    for (Usage* usage : {&record.usage, &record.steps[0].usage}) {
+        usage->oom_kills = 1;
+        usage->oom_victims = {{321, victim, {}, OomScope::job}};
+    }
+    return record;
+}
+
+std::string report(const Record& record) {
+    return fmt::format("{}", fmt::join(report_lines(record, nullptr, Charset::utf8), "\n"));
+}
+
+bool is_plain_ascii(std::string_view text) {
+    return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
+}
+
+}  // namespace
+
+TEST_CASE("a record comes back from JSON as it went in") {
+    Record record = killed_at_limit("a) $(id)\n\"");
+    record.job.name = "größe";
+    record.usage.cpu = CpuTime{1'234'567us, 8us};
+    record.steps[0].tasks = {{3, Need{mib(2), mib(1), std::nullopt}, {}, {}, {}}};
+
+    const Record read = parse_record(to_json(record)).value();
+    CHECK(to_json(read) == to_json(record));
+    CHECK(read.job.name == record.job.name);
+    CHECK(read.usage.oom_victims.at(0).name == "a) $(id)\n\"");
+    CHECK(read.usage.timeline == record.usage.timeline);
+    CHECK(read.usage.cpu == record.usage.cpu);
+}
+
+TEST_CASE("what is unknown is null") {
+    const std::string json = to_json(Record{});
+    for (const char* key : {"need_bytes", "charged_peak_bytes", "oom_kills", "suggested_mem_mib"}) {
+        CHECK(mentions(json, fmt::format("\"{}\":null", key)));
+    }
+}
+
+TEST_CASE("names of any bytes stay text, in JSON and on a terminal") {
+    Seeded random(5);
+    for (int round = 0; round < 200; ++round) {
+        const Record record = killed_at_limit(random.name());
+        CHECK(is_plain_ascii(to_json(record)));
+        CHECK(parse_record(to_json(record)));
+        for (const auto& line : oom_lines(record, record.steps[0], Charset::ascii))
+            CHECK(is_plain_ascii(line));
+    }
+    CHECK(printable("é\x1b[2J\xc2\x9b\xff", Charset::utf8) == R"(é\x1b[2J\xc2\x9b\xff)");
+}
+
+TEST_CASE("a damaged or newer record is refused with the reason") {
+    const std::string head = R"({"format":1,"job_id":1,"node":"n",)";
+    const auto [json, reason] = GENERATE_COPY(table<std::string, std::string>({
+        {"", "not valid JSON"},
+        {"[1]", "not a Highwater record"},
+        {R"({"format":2})", "newer"},
+        {R"({"format":1})", "job_id"},
+        {head + R"("need_bytes":-1})", "need_bytes"},
+        {head + R"("need_bytes":null,"timeline":[[1e300,0,0,0,0,0,0]]})", "timeline"},
+        {std::string(100'000, '['), "nesting"},
+    }));
+    CHECK(mentions(parse_record(json).error().message, reason));
+}
+
+TEST_CASE("a job's need is the highest that its steps saw, never their sum") {
+    Record job = step_record("0", 200, WallTime(1h));
+    merge_into(job, step_record("1", 300, WallTime(2h)));
+    CHECK(job.usage.need.value().estimate == mib(300));
+    CHECK(job.usage.peak.value().held.anonymous == mib(300));
+    CHECK(job.usage.timeline.size() == 4);
+    CHECK(job.steps.size() == 2);
+}
+
+TEST_CASE("of very many steps, a record lists the largest") {
+    Record job = step_record("batch", 1);
+    for (unsigned step = 0; step < 100; ++step)
+        merge_into(job, step_record(std::to_string(step), 200 - step));
+    CHECK(job.steps.size() == most_steps);
+    CHECK(job.steps_omitted == 101 - most_steps);
+    CHECK(std::ranges::count(job.steps, "batch", &StepRecord::id) == 1);
+    CHECK(std::ranges::count(job.steps, "99", &StepRecord::id) == 0);
+}
+
+TEST_CASE("the suggestion covers the need and the headroom, and little more") {
+    for (Bytes need = mib(1); need < gib(4096); need = scaled(need, 1.01)) {
+        const Bytes suggestion = suggest_mem(need, mib(2), 10);
+        CHECK(suggestion >= scaled(need + mib(2), 1.1));
+        CHECK(suggestion <= scaled(need, 1.25) + mib(32));
+    }
+    CHECK(mem_option_text(suggest_mem(mib(351), mib(2), 10)) == "400M");
+    CHECK(mem_option_text(suggest_mem(gib(20), mib(2), 50)) == "31G");
+}
+
+TEST_CASE("advice rests on the estimate, not on the low bound") {
+    Record record = step_record("0", 500);
+    record.usage.need = Need{mib(500), mib(50), mib(900)};
+    CHECK(advise(record).value().mem == mib(600));
+    CHECK(mentions(report(record), "50M to 900M: cache could have hidden a spike"));
+}
+
+TEST_CASE("a job that asked by CPU is answered by CPU") {
+    Record record = step_record("0", 351);
+    record.job.requested_per_cpu = mib(250);
+    CHECK(mentions(report(record), "--mem-per-cpu=100M"));
+}
+
+TEST_CASE("one node of several gives no --mem") {
+    Record record = step_record("0", 351);
+    record.job.node_count = 500;
+    CHECK_FALSE(mentions(report(record), "--mem"));
+    CHECK(mentions(report(record), "highwater show 7"));
+}
+
+TEST_CASE("after an OOM kill the need is a minimum") {
+    const Record record = killed_at_limit("solver");
+    CHECK(mentions(report(record), "needed at least 995M"));
+    CHECK(mentions(report(record), "'solver' (pid 321) at the job's limit of 1000M"));
+    CHECK(mentions(report(record), "more than"));
+    CHECK(advise(record).value().mem > mib(1000));
+}
+
+TEST_CASE("room for cache is advised only if rereading it cost time") {
+    Record record = step_record("0", 300);
+    record.usage.refaulted = gib(4);
+    record.usage.some_stalled = 1ms;
+    CHECK_FALSE(advise(record).value().with_cache);
+    record.usage.some_stalled = 300ms;
+    CHECK(advise(record).value().with_cache == mib(2000));
+    CHECK(mentions(report(record), "squeezed: 4.00G had to be read again"));
+}
+
+TEST_CASE("a report with much to say keeps to ten lines") {
+    Record record = killed_at_limit("solver");
+    record.usage.need->high = gib(2);
+    record.usage.timeline[1].held.cache = gib(1);
+    record.steps[0].stale = true;
+    record.steps[0].remote_numa = mib(900);
+    record.steps[0].processes = {{1, "solver", mib(900), mib(900)}};
+    CHECK(report_lines(record, nullptr, Charset::utf8).size() <= longest_report);
+}
+
+TEST_CASE("a sparkline shows a spike that is narrower than a column") {
+    std::vector<Moment> timeline(100);
+    for (std::size_t point = 0; point < timeline.size(); ++point)
+        timeline[point].time = WallTime(1s * point);
+    timeline[55].held.shared = gib(1);
+    CHECK(sparkline(timeline, 10, Charset::ascii) == "_____#____");
+}

@@ -1,0 +1,137 @@
+#include "helper/scanner.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "common/sample/process_watch.hpp"
+#include "common/sample/wire.hpp"
+#include "helper/numa.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/temp_tree.hpp"
+
+using namespace highwater;
+
+namespace {
+
+struct Node {
+    TempTree tree{{{"task/cgroup.procs", "9\n10\n"}, {"task/inner/cgroup.procs", "11\n12\n"}}};
+    pid_t stepd = 9;
+    Scanner scanner{-1, stepd, tree.root()};
+    ScanRequest request{{{0, tree / "task", 0}}, {}, true, false};
+
+    void add(pid_t pid, Bytes resident, Bytes pss, std::string_view children = "") const {
+        const auto write = [&](const std::string& file, const std::string& text) {
+            tree.write(fmt::format("{}/{}", pid, file), text);
+        };
+        write("stat", fmt::format("{} (p) S 1 1 1 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 {} "
+                                  "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n",
+                                  pid, resident.count / pages(1).count));
+        write("io", "rchar: 1\nwchar: 2\n");
+        write("comm", "p\n");
+        write("status", fmt::format("RssAnon: {} kB\n", resident.count / 1024));
+        write("smaps_rollup", fmt::format("Pss: {} kB\n", pss.count / 1024));
+        write(fmt::format("task/{}/children", pid), std::string(children));
+    }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Node,
+                 "a scan sums a cgroup's processes, but not slurmstepd or one that has ended") {
+    add(stepd, mib(9), mib(9));
+    add(10, mib(200), mib(100));
+    add(11, mib(200), mib(120));
+    const ScanReply reply = scanner.scan(request);
+    CHECK(reply.targets.at(0).totals.pss == mib(220));
+    CHECK(reply.targets.at(0).pids == std::vector<pid_t>{10, 11});
+    CHECK(reply.largest.at(0).pid == 11);
+
+    std::string received = wire::frame(reply);
+    const auto copy = wire::read<ScanReply>(wire::next_frame(received).value());
+    CHECK(copy.value().largest.at(0).pss == mib(120));
+    CHECK(received.empty());
+}
+
+TEST_CASE_METHOD(Node, "a task does not count while it is still a copy of slurmstepd") {
+    request.targets[0].root = 10;
+    for (const pid_t pid : {10, 11}) {
+        add(pid, mib(1), mib(1));
+        tree.write(fmt::format("{}/stat", pid),
+                   "1 (slurmstepd) S 1 1 1 0 0 64 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 1 "
+                   "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n");
+    }
+    CHECK(scanner.scan(request).targets.at(0).pids == std::vector<pid_t>{11});
+}
+
+TEST_CASE_METHOD(Node, "without a cgroup, a task is its root's descendants") {
+    add(20, mib(1), mib(1), "21 ");
+    add(21, mib(1), mib(1), "22 ");
+    add(22, gib(8), mib(1));
+    request.targets = {{0, "", 20}};
+    const TargetScan task = scanner.scan(request).targets.at(0);
+    CHECK(task.pids == std::vector<pid_t>{20, 21, 22});
+    CHECK(task.totals.needed == mib(3));
+}
+
+TEST_CASE_METHOD(Node, "a process too large or too stuck for PSS is described by its counters") {
+    const bool stuck = GENERATE(true, false);
+    const Bytes size = stuck ? mib(100) : gib(8);
+    add(10, size, mib(1));
+    add(11, mib(5), mib(5));
+    if (stuck) request.avoid = {10};
+
+    const ScanReply reply = scanner.scan(request);
+    const ProcessTotals& totals = reply.targets.at(0).totals;
+    CHECK_FALSE(totals.pss);
+    CHECK(totals.needed == size + mib(5));
+    CHECK(totals.complete == !stuck);
+    CHECK(reply.largest.at(0).name == "p");
+    CHECK_FALSE(reply.largest.at(0).pss);
+}
+
+TEST_CASE("PSS holds a growing job's locks for at most a thousandth of a day") {
+    ProcessWatch watch(1, true, false);
+    const Clock::time_point start = Clock::now();
+    ScanReply reply{{{0, {1}, {}}}, {}, {}, {}, {}};
+    Microseconds held{};
+    for (Milliseconds age = 0s; age < 24h; age += 2s) {
+        const Bytes need = mib(1) * static_cast<std::uint64_t>(age / 1s);
+        if (!watch.is_due(start + age)) continue;
+        const bool pss = watch.wants_pss(start + age, need);
+        watch.note_request(start + age, need, pss);
+        reply.pss_time = pss ? 2s : 0s;
+        held += reply.pss_time;
+        watch.absorb(reply, start + age);
+    }
+    CHECK(held > 10s);
+    CHECK(held <= Microseconds(24h) / 1000);
+}
+
+TEST_CASE("PSS that was read while sharing changed does not become the peak") {
+    ProcessWatch watch(1, true, false);
+    for (const bool changed : {true, false}) {
+        ScanReply reply{{{0, {1, 2}, {}}}, {}, {}, {}, {}, changed};
+        reply.targets[0].totals.pss = reply.targets[0].totals.needed = mib(changed ? 110 : 100);
+        REQUIRE(watch.wants_pss(Clock::now(), mib(100)));
+        watch.note_request(Clock::now(), mib(100), true);
+        watch.absorb(reply, Clock::now());
+    }
+    StepRecord step;
+    watch.describe(step);
+    CHECK(step.usage.pss_peak == mib(100));
+}
+
+#ifdef HIGHWATER_HAS_HWLOC
+TEST_CASE("the NUMA nodes near a process are those of the CPUs that it may use") {
+    cpu_set_t allowed;
+    REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    std::vector<unsigned> expected;
+    for (unsigned cpu = 0; cpu < 256; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed)) expected.push_back(cpu);
+    }
+    setenv("HWLOC_SYNTHETIC", "numa:256 pu:1", 1);
+    CHECK(numa_nodes_near({getpid()}) == expected);
+    unsetenv("HWLOC_SYNTHETIC");
+}
+#endif
