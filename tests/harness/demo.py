@@ -1,0 +1,67 @@
+"""The body of examples/demo."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from .cases import CASES, Case, tolerance
+from .cluster import Cluster, running_cluster
+from .guests import GUESTS
+from .host import HarnessError, say
+from .sites import Site, stock
+
+SITES = {"linux": stock("linux"), "cgroup": stock("cgroup"), "highwater": Site()}
+
+# Longer than JobAcctGatherFrequency, so that Slurm's polls get their chance.
+LINGER = 7
+
+
+def max_rss(cluster: Cluster, plugin: str) -> list[float]:
+    def run(case: Case) -> float:
+        return cluster.sbatch(case.script(LINGER)).step().mib("MaxRSS")
+
+    say(f"Running {len(CASES)} jobs under jobacct_gather/{plugin}")
+    cluster.configure(SITES[plugin])
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(run, CASES.values()))
+
+
+def compare(cluster: Cluster) -> None:
+    answers = [max_rss(cluster, plugin) for plugin in SITES]
+    print(f"\nMaxRSS in MiB, from sacct on Slurm {cluster.guest.release}\n")
+    print(f"{'The job':38}{'truth':>6}" + "".join(f"{plugin:>10}  " for plugin in SITES))
+    for case, row in zip(CASES.values(), zip(*answers, strict=True), strict=True):
+        cells = (
+            f"{mib:10.0f} {' ' if abs(mib - case.need) <= tolerance(case.need) else '!'}"
+            for mib in row
+        )
+        print(f"{case.description:38}{case.need:6}{''.join(cells)}")
+    print("\n! is wrong by more than 3% and 8 MiB")
+
+
+def show(cluster: Cluster, title: str, options: str, script: str) -> None:
+    print(f"\n{title}\n\n$ sbatch {options} --wrap '{script}'", flush=True)
+    print(cluster.sbatch(script, options).output(), end="", flush=True)
+
+
+def main() -> None:
+    with running_cluster(GUESTS["24.11-v2"]) as cluster:
+        compare(cluster)
+        show(
+            cluster,
+            "A user asks what to request next time:",
+            "--mem=2G --mem-report",
+            "burn hold 60 write data 300 sleep 2 ramp 200 4 alloc a 200 sleep 3 free a sleep 3",
+        )
+        show(
+            cluster,
+            "A job runs out of memory, and is told why without asking:",
+            "--mem=300M",
+            "burn name solver write /dev/shm/$SLURM_JOB_ID 100 ramp 400 6",
+        )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except HarnessError as error:
+        sys.exit(str(error))

@@ -1,0 +1,146 @@
+"""Gives tests the `cluster` fixture and the markers `guests`, `site` and `concurrent`."""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import pytest
+
+from .cluster import Cluster, running_cluster
+from .guests import GUESTS
+from .sites import Site
+
+AT_ONCE = 4
+STARTED = pytest.StashKey[Future[None]]()
+
+
+def at_site(name: str, site: Site, *guests: str) -> object:
+    """A parameter that runs its test at `site`, on all guests or only on those named."""
+    only = [pytest.mark.guests(*guests)] if guests else []
+    return pytest.param(name, marks=[pytest.mark.site(site), *only])
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--guest",
+        action="append",
+        choices=list(GUESTS),
+        help="test on this guest (default: those that are up, or else all)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in (
+        "guests(*names): run only on these guests",
+        "site(site, **changes): what to pass to Cluster.configure first",
+        "concurrent: may run beside other such tests of the same site",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "cluster" in metafunc.fixturenames:
+        metafunc.parametrize("cluster", list(GUESTS), indirect=True, scope="session")
+
+
+def _guest(item: pytest.Item) -> str | None:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get("cluster") if callspec else None
+
+
+def _site(item: pytest.Item) -> Site:
+    marker = item.get_closest_marker("site")
+    if not marker:
+        return Site()
+    base: Site = marker.args[0] if marker.args else Site()
+    return dataclasses.replace(base, **marker.kwargs)
+
+
+def _concurrent(item: pytest.Item) -> bool:
+    return item.get_closest_marker("concurrent") is not None
+
+
+def _group(item: pytest.Item) -> tuple[str, bool, str, bool]:
+    """Sorting by this keeps restarts few. Sites that change slurm.conf, the dearest, go last."""
+    site = _site(item)
+    return (
+        _guest(item) or "",
+        bool(site.slurm),
+        repr(site) if site != Site() else "",
+        not _concurrent(item),
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    up = [name for name, guest in GUESTS.items() if guest.running()]
+    chosen = config.getoption("guest") or up or list(GUESTS)
+
+    def wanted(item: pytest.Item) -> bool:
+        markers = list(item.iter_markers("guests"))
+        if unknown := {name for marker in markers for name in marker.args} - set(GUESTS):
+            raise pytest.UsageError(f"{item.nodeid} names unknown guests: {unknown}")
+        # tests/run starts one pytest for each guest. The first takes the tests that need none.
+        guest = _guest(item) or next(iter(GUESTS if config.getoption("guest") else chosen))
+        return guest in chosen and all(guest in marker.args for marker in markers)
+
+    items[:] = sorted(filter(wanted, items), key=_group)
+
+
+@pytest.fixture(scope="session")
+def cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    capture = request.config.pluginmanager.getplugin("capturemanager")
+    with contextlib.ExitStack() as stack:
+        with capture.global_and_fixture_disabled():  # Booting and building show their progress.
+            connected = stack.enter_context(running_cluster(GUESTS[request.param]))
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def _configured(request: pytest.FixtureRequest) -> Iterator[None]:
+    cluster = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
+    if cluster and STARTED not in request.node.stash:
+        cluster.configure(_site(request.node))
+    failures = request.session.testsfailed
+    yield
+    # The jobs of a test that failed halfway would fail the next ones too.
+    if cluster and request.session.testsfailed > failures and not _concurrent(request.node):
+        cluster.cancel_all()
+
+
+def _start_group(first: pytest.Function) -> None:
+    pool = ThreadPoolExecutor(AT_ONCE)
+    for item in first.session.items:
+        if isinstance(item, pytest.Function) and _group(item) == _group(first):
+            known = {**item.callspec.params, "cluster": first.funcargs["cluster"]}
+            names = inspect.signature(item.obj).parameters
+            if fixtures := set(names) - set(known):
+                raise pytest.UsageError(f"{item.nodeid} is concurrent, so cannot use {fixtures}")
+            item.stash[STARTED] = pool.submit(item.obj, **{name: known[name] for name in names})
+    pool.shutdown(wait=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
+    """The first test of a concurrent group starts them all. Each then reports in its turn."""
+    if not _concurrent(pyfuncitem):
+        return None
+    if STARTED not in pyfuncitem.stash:
+        _start_group(pyfuncitem)
+    pyfuncitem.stash[STARTED].result()
+    return True
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """After -x or Ctrl-C, drop the concurrent tests that have not begun."""
+    started = [item.stash[STARTED] for item in session.items if STARTED in item.stash]
+    wait([future for future in started if not future.cancel()])
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """A run takes many minutes, so each failure is shown as it happens."""
+    if report.failed:
+        print(f"\n{report.longreprtext}", flush=True)

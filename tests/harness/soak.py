@@ -1,0 +1,46 @@
+"""What a node is left holding after many jobs."""
+
+import dataclasses
+
+from .cluster import Cluster
+from .host import poll
+from .processes import status
+
+
+@dataclasses.dataclass(frozen=True)
+class Holdings:
+    heap_kib: int
+    descriptors: int
+    threads: int
+    helpers: int
+    state_kib: int
+    job_cgroups: int
+    memory_cgroups: int
+    """Live and dying."""
+
+
+def holdings(cluster: Cluster) -> Holdings:
+    """Page cache keeps a removed cgroup dying for a while, with us or without, so it is dropped."""
+
+    def number(script: str) -> int:
+        return int(cluster.run(script, check=False).stdout.split()[0])
+
+    poll(lambda: number("pgrep -cf '^slurmstepd: '") == 0, "the steps to end")
+    cluster.run("for _ in 1 2; do sync; echo 3 >/proc/sys/vm/drop_caches; sleep 2; done")
+    slurmd = cluster.slurmd_pid()
+    return Holdings(
+        heap_kib=status(cluster, slurmd)["RssAnon"],
+        descriptors=number(f"ls /proc/{slurmd}/fd | wc -l"),
+        threads=status(cluster, slurmd)["Threads"],
+        helpers=number("pgrep -c highwater-helpe"),
+        state_kib=number(f"du -sk {cluster.site.state_folder('n1')} || echo 0"),
+        job_cgroups=number("find /sys/fs/cgroup -name 'job_*' | wc -l"),
+        memory_cgroups=number("awk '$1 == \"memory\" { print $3 }' /proc/cgroups"),
+    )
+
+
+def run_jobs(cluster: Cluster, count: int) -> None:
+    """Each lasts long enough to start a helper and write a checkpoint."""
+    options = f"-w n1 --array=1-{count}%8 --mem=50 --output=/dev/null"
+    cluster.run(f"sbatch {options} --wrap 'exec burn hold 4 sleep 1.2'", user="user1")
+    poll(lambda: not cluster.run("squeue -h").stdout, "the jobs to end", 60 + 20 * count, pause=5)
