@@ -1,0 +1,53 @@
+"""Times `highwater advise` on many accounting rows, which a stand-in for sacct replays.
+
+Usage: python3 tests/bench/advise.py PATH/TO/highwater
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SACCT = """#!/bin/sh
+for word; do case $word in --delimiter=*) delimiter=${word#*=} ;; esac; done
+exec sed "s/;/$delimiter/g" "$(dirname "$0")/rows"
+"""
+
+
+def write_rows(path: Path, jobs: int) -> None:
+    """An array in which each task has a batch step, an extern step and one srun."""
+    sizes = random.Random(1)
+    shape = "COMPLETED;1700000000;1700003600;3600;1;1;cpu=1,mem=16000M,node=1;1000;n1"
+    with path.open("w") as rows:
+        for job in range(1, jobs + 1):
+            rows.write(f"1_{job};{job};{shape};;;;;sweep\n")
+            for step in ("batch", "extern", "0"):
+                size = int(sizes.lognormvariate(20, 0.5))
+                usage = f"cpu=00:59:00,fs/disk=123456,fs/mem_node={size},mem={size},vmem={size}"
+                rows.write(f"1_{job}.{step};{job}.{step};{shape};{usage};mem=n1;{usage};")
+                rows.write(f"mem={size};{step}\n")
+
+
+def main(highwater: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        sacct = Path(folder, "sacct")
+        sacct.write_text(SACCT)
+        sacct.chmod(0o755)
+        for rows in (10_000, 100_000, 1_000_000):
+            write_rows(Path(folder, "rows"), rows // 4)
+            done = subprocess.run(
+                ["time", "-f", "%e s, %M KiB", highwater, "advise", "1", "--format=json"],
+                env={**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"},
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+            assert json.loads(done.stdout)["measured_runs"] == rows // 4
+            print(f"{rows:>9,} rows: {done.stderr.strip()}, the stand-in included")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
