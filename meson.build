@@ -8,6 +8,8 @@ project(
     'cpp_std=c++20',
     'buildtype=debugoptimized',
     'warning_level=3',
+    # Most of a file's compile time goes on headers, which -Dunity=on reads once for so many.
+    'unity_size=32',
     # Slurm's own functions are resolved when it loads a plugin.
     'b_lundef=false',
   ],
@@ -20,6 +22,10 @@ add_project_arguments(
   '-DHIGHWATER_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
+
+# Each program takes only what it uses of the core, also in a unity build.
+add_project_arguments('-ffunction-sections', '-fdata-sections', language: 'cpp')
+add_project_link_arguments('-Wl,--gc-sections', language: 'cpp')
 
 root = include_directories('.')
 fmt = dependency('fmt', include_type: 'system')

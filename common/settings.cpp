@@ -44,7 +44,7 @@ struct Key {
     bool (*set)(Settings&, Text);
 };
 
-constexpr std::array keys{
+constexpr std::array setting_keys{
     Key{"interval", "a time from 5ms to 1h",
         [](Settings& s, Text v) { return set_time(s.interval, v, 5ms, 1h); }},
     Key{"min_interval", "a time from 5ms to 1h",
@@ -96,10 +96,11 @@ void expand_node(std::string& path, Text node) {
 Result<> apply_setting(Settings& settings, Text token) {
     Text value = token;
     const std::string name = lower_case(trim(take_until(value, '=')));
-    const auto* key = std::ranges::find(keys, name, &Key::name);
-    if (key == keys.end()) {
+    const auto* key = std::ranges::find(setting_keys, name, &Key::name);
+    if (key == setting_keys.end()) {
         std::string names;
-        for (const Key& each : keys) names.append(names.empty() ? "" : ", ").append(each.name);
+        for (const Key& each : setting_keys)
+            names.append(names.empty() ? "" : ", ").append(each.name);
         return fail(
             fmt::format("ignoring the unknown setting '{}'; the settings are {}", token, names));
     }

@@ -50,7 +50,7 @@ Result<> append_spool(const Descriptor& spool, const std::string& archive,
                       const std::string& node) {
     const auto file = open_archive(archive, node);
     if (!file) return fail(file.error());
-    for (const auto& name : list_folder(spool).value_or(std::vector<std::string>{})) {
+    for (const auto& name : names_in(spool)) {
         const auto record = open_inside(spool, name).and_then([&](const Descriptor& spooled) {
             return read_all(spooled, name);
         });
@@ -86,7 +86,7 @@ void drain_spool(const std::string& dir, const std::string& archive, const std::
     if (!spool) return;
 
     // A writer that found the lock taken has left its record to us, so we look again afterwards.
-    while (!list_folder(*spool).value_or(std::vector<std::string>{}).empty()) {
+    while (!names_in(*spool).empty()) {
         const auto lock = take_lock(*state, "archive.lock", false);
         if (!lock) return;
         if (const auto appended = append_spool(*spool, archive, node); !appended) {

@@ -15,7 +15,7 @@ namespace {
 
 // srun waits for every holder of a task's output, and slurmd for every holder of the Epilog's.
 void shed_descriptors(int last_kept) {
-    for (const auto& name : list_folder("/proc/self/fd").value_or(std::vector<std::string>{})) {
+    for (const auto& name : names_in("/proc/self/fd")) {
         if (const auto number = parse_number<int>(name); number > last_kept) close(*number);
     }
     const int nothing = open("/dev/null", O_RDWR);

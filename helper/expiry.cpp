@@ -24,10 +24,6 @@ struct Entry {
     Bytes size;
 };
 
-std::vector<std::string> names_in(const Descriptor& folder) {
-    return list_folder(folder).value_or(std::vector<std::string>{});
-}
-
 std::optional<Entry> examine(const Descriptor& folder, const std::string& name,
                              const std::string& inner = "") {
     struct stat status {};

@@ -103,7 +103,7 @@ Result<> write_private_file(const Descriptor& folder, const std::string& name,
 void remove_folder(const Descriptor& parent, const std::string& name) {
     const auto folder = open_inside(parent, name, O_RDONLY | O_DIRECTORY);
     if (!folder) return;
-    for (const auto& file : list_folder(*folder).value_or(std::vector<std::string>{})) {
+    for (const auto& file : names_in(*folder)) {
         unlinkat(folder->get(), file.c_str(), 0);
     }
     unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);

@@ -25,8 +25,8 @@ bool is_a_task(pid_t pid, const ScanRequest& request) {
     return std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
 }
 
-void keep_largest(std::vector<LargeProcess>& processes) {
-    std::ranges::stable_sort(processes, std::greater{}, [](const LargeProcess& process) {
+void keep_largest(std::vector<ProcessRecord>& processes) {
+    std::ranges::stable_sort(processes, std::greater{}, [](const ProcessRecord& process) {
         return process.pss.value_or(process.resident);
     });
     processes.resize(std::min(processes.size(), most_listed));
@@ -60,7 +60,7 @@ std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
     std::string listed;
     if (!target.cgroup.empty()) {
         for (const auto& folder : cgroup_tree(target.cgroup)) {
-            listed += read_file(folder + "/cgroup.procs").value_or("");
+            listed += text_of(folder + "/cgroup.procs");
         }
         return parse_pids(listed);
     }
@@ -69,9 +69,8 @@ std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
     std::set<pid_t> found{target.root};
     for (std::size_t next = 0; next < family.size(); ++next) {
         const std::string threads = fmt::format("{}/{}/task/", proc_, family[next]);
-        for (const auto& thread : list_folder(threads).value_or(std::vector<std::string>{})) {
-            for (const pid_t child :
-                 parse_pids(read_file(threads + thread + "/children").value_or(""))) {
+        for (const auto& thread : names_in(threads)) {
+            for (const pid_t child : parse_pids(text_of(threads + thread + "/children"))) {
                 if (found.insert(child).second) family.push_back(child);
             }
         }
@@ -81,8 +80,7 @@ std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
 
 ScanReply Scanner::scan(const ScanRequest& request) {
     const Microseconds began = thread_cpu_time();
-    node_has_huge_pages_ =
-        Counters(read_file(proc_ + "/meminfo").value_or("")).bytes("Hugetlb") != Bytes{};
+    node_has_huge_pages_ = Counters(text_of(proc_ + "/meminfo")).bytes("Hugetlb") != Bytes{};
 
     // Without them PSS is the need, and cheap counters would count shared memory many times.
     has_cgroups_ = !request.targets.empty() && !request.targets.back().cgroup.empty();
@@ -196,7 +194,7 @@ std::uint32_t Scanner::frequency_of(unsigned cpu) {
     if (!nominal_mhz_) {
         const auto path =
             fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/cpuinfo_cur_freq", cpu);
-        if (const auto khz = parse_number<std::uint32_t>(read_file(path).value_or(""))) return *khz;
+        if (const auto khz = parse_number<std::uint32_t>(text_of(path))) return *khz;
 
         // The first CPU will do, and reading on would interrupt all the others.
         std::string start(2048, '\0');

@@ -12,7 +12,7 @@
 namespace highwater::cli {
 namespace {
 
-constexpr Milliseconds usual_timeout = 2min;
+constexpr Milliseconds series_timeout = 2min;
 
 // sacct takes them as one argument, which Linux limits to 128 KiB.
 constexpr std::size_t most_ids = 5000;
@@ -80,7 +80,7 @@ Result<Series> gather(const Arguments& arguments) {
     if (!unseen) return fail(unseen.error());
     const auto selection = selection_of(arguments, *unseen);
     if (!selection) return fail(selection.error());
-    const auto timeout = timeout_of(arguments, usual_timeout);
+    const auto timeout = timeout_of(arguments, series_timeout);
     if (!timeout) return fail(timeout.error());
 
     const auto name = arguments.value("--name");
@@ -104,7 +104,7 @@ Result<Series> gather(const Arguments& arguments) {
                     : "no run matches; check --name and --user, or look further back with --since");
 }
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_advise(const Arguments& arguments) {
     const auto series = gather(arguments);
     if (!series) return fail(series.error());
     if (arguments.value("--format") == "json") {
@@ -125,11 +125,11 @@ Command advise_command() {
              {"-u,--user", "USER", "Only this user's jobs (default yours; for root, everyone's)"},
              {"-S,--since", "WHEN", "An age such as 7d, or a date (default 30d without JOB)"},
              {"--format", "FORMAT", "text (the default) or json", {"text", "json"}},
-             timeout_option(usual_timeout)},
+             timeout_option(series_timeout)},
             "  highwater advise 123              # every task of the array\n"
             "  highwater advise 123 130 131_4\n"
             "  highwater advise --name=align --since=2025-01-31",
-            run};
+            run_advise};
 }
 
 }  // namespace highwater::cli

@@ -42,7 +42,7 @@ Result<std::vector<Process>> Processes::named(std::string_view name) const {
     std::vector<Process> found;
     for (const std::string& entry : *entries) {
         const auto pid = parse_number<pid_t>(entry);
-        if (!pid || read_file(path(*pid, "comm")).value_or("") != comm) continue;
+        if (!pid || text_of(path(*pid, "comm")) != comm) continue;
         auto process = find(*pid);
         // A main thread that has ended before the others shows as a zombie too.
         if (process && (process->state != 'Z' || process->threads > 1)) {
@@ -92,7 +92,7 @@ std::optional<std::uint64_t> Processes::start_of(pid_t pid) const {
 }
 
 std::optional<Milliseconds> Processes::age_of(pid_t pid) const {
-    const std::string uptime = read_file(proc_ + "/uptime").value_or("");
+    const std::string uptime = text_of(proc_ + "/uptime");
     const auto now = parse_duration(std::string_view(uptime).substr(0, uptime.find(' ')));
     const auto start = start_of(pid);
     if (!now || !start) return std::nullopt;

@@ -20,8 +20,6 @@ using Names = std::vector<std::string>;
 // Steps save a checkpoint twice a minute, so an older one is from a slurmstepd that has died.
 constexpr Milliseconds checkpoint_life = 2min;
 
-Names names_in(const std::string& folder) { return list_folder(folder).value_or(Names{}); }
-
 std::string joined(const std::string& folder, const std::string& name) {
     return folder + "/" + name;
 }
@@ -93,7 +91,7 @@ struct Occupancy {
 Occupancy occupancy_of(const std::string& job_folder) {
     Occupancy found;
     for (const std::string& folder : cgroup_tree(job_folder)) {
-        const std::string pids = read_file(folder + "/cgroup.procs").value_or("");
+        const std::string pids = text_of(folder + "/cgroup.procs");
         found.occupied = found.occupied || !pids.empty();
         if (folder.ends_with("/slurm")) continue;
         for (const auto pid : split(pids, '\n')) {

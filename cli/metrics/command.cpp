@@ -20,7 +20,7 @@ std::string own_metrics() {
                  {{exists(off_switch) ? 1.0 : 0.0}});
 }
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_metrics(const Arguments& arguments) {
     const std::string most = arguments.value("--max-jobs").value_or("100");
     const auto most_jobs = parse_number<std::size_t>(most);
     if (!most_jobs || *most_jobs > 10'000) {
@@ -48,7 +48,7 @@ Command metrics_command() {
          dir_option()},
         "  highwater metrics\n"
         "  highwater metrics -o /var/lib/prometheus/node-exporter/highwater.prom",
-        run};
+        run_metrics};
 }
 
 }  // namespace highwater::cli

@@ -17,7 +17,7 @@ Result<FoundRecord> find(const Target& target, const Arguments& arguments) {
                 "own node, or submit with --mem-report=FILE and plot that file");
 }
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_plot(const Arguments& arguments) {
     const auto target = target_of(arguments);
     if (!target) return fail(target.error());
     const auto found = find(*target, arguments);
@@ -42,7 +42,7 @@ Command plot_command() {
              dir_option()},
             "  highwater plot 123 -o job.svg            # on the job's node\n"
             "  highwater plot report.json -o job.svg    # from sbatch --mem-report=report.json",
-            run};
+            run_plot};
 }
 
 }  // namespace highwater::cli

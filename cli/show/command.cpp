@@ -12,7 +12,7 @@
 namespace highwater::cli {
 namespace {
 
-constexpr Milliseconds usual_timeout = 20s;
+constexpr Milliseconds job_timeout = 20s;
 
 class Show {
 public:
@@ -150,10 +150,10 @@ private:
     Charset charset_ = standard_output().charset;
 };
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_show(const Arguments& arguments) {
     const auto target = target_of(arguments);
     if (!target) return fail(target.error());
-    const auto timeout = timeout_of(arguments, usual_timeout);
+    const auto timeout = timeout_of(arguments, job_timeout);
     if (!timeout) return fail(timeout.error());
     return Show(arguments, *target, *timeout).run().map([] { return Status::fine; });
 }
@@ -166,12 +166,12 @@ Command show_command() {
             {target_option(),
              {"--format", "FORMAT", "text (the default), json or env", {"text", "json", "env"}},
              {"--from", "SOURCE", "Use only this: node or accounting", {"node", "accounting"}},
-             timeout_option(usual_timeout),
+             timeout_option(job_timeout),
              dir_option()},
             "  highwater show 123\n"
             "  highwater show 123_4.0 --format=json\n"
             "  eval \"$(highwater show --from=node --format=env)\"    # in an Epilog",
-            run};
+            run_show};
 }
 
 }  // namespace highwater::cli

@@ -46,7 +46,7 @@ Result<> watch(const Node& node, Milliseconds interval) {
     return {};
 }
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_top(const Arguments& arguments) {
     const std::string text = arguments.value("--interval").value_or("1s");
     const auto interval = parse_duration(text);
     if (!interval || *interval < 100ms || *interval > 1h) {
@@ -67,7 +67,7 @@ Command top_command() {
              dir_option()},
             "  highwater top                 # q quits\n"
             "  ssh node17 highwater top      # one table",
-            run};
+            run_top};
 }
 
 }  // namespace highwater::cli

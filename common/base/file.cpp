@@ -92,4 +92,14 @@ Result<std::vector<std::string>> list_folder(const std::string& path) {
     });
 }
 
+std::string text_of(const std::string& path) { return read_file(path).value_or(""); }
+
+std::vector<std::string> names_in(const Descriptor& folder) {
+    return list_folder(folder).value_or(std::vector<std::string>{});
+}
+
+std::vector<std::string> names_in(const std::string& path) {
+    return list_folder(path).value_or(std::vector<std::string>{});
+}
+
 }  // namespace highwater

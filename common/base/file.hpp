@@ -53,4 +53,9 @@ WallTime modified_at(const struct stat& status);
 Result<std::vector<std::string>> list_folder(const Descriptor& folder);
 Result<std::vector<std::string>> list_folder(const std::string& path);
 
+// For files and folders that can vanish at any time: what cannot be read is empty.
+std::string text_of(const std::string& path);
+std::vector<std::string> names_in(const Descriptor& folder);
+std::vector<std::string> names_in(const std::string& path);
+
 }  // namespace highwater

@@ -55,6 +55,20 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     return parts;
 }
 
+std::string unescape(std::string_view text, std::string_view mark, int base) {
+    std::string plain;
+    while (!text.empty()) {
+        const std::string_view head = text.substr(0, 4);
+        const char* const end = head.data() + head.size();
+        unsigned code = 0;
+        const bool escaped = head.size() == 4 && head.starts_with(mark) &&
+                             std::from_chars(&head[mark.size()], end, code, base).ptr == end;
+        plain += escaped ? static_cast<char>(code) : text[0];
+        text.remove_prefix(escaped ? head.size() : 1);
+    }
+    return plain;
+}
+
 Counters::Counters(std::string_view text) {
     lines_.reserve(64);
     while (!text.empty()) {

@@ -23,6 +23,9 @@ std::string_view take_until(std::string_view& text, char separator);
 // The parts between separators. Empty parts are left out.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+// Undoes the kernel's escapes of four characters: `mark`, then a byte's number in `base`.
+std::string unescape(std::string_view text, std::string_view mark, int base);
+
 // The whole text as one decimal number, with white space around it at most.
 template <class Integer = std::uint64_t>
 std::optional<Integer> parse_number(std::string_view text) {

@@ -84,6 +84,12 @@ constexpr std::optional<T> sum_of_known(const std::optional<T>& one,
     return one ? one : other;
 }
 
+// std::optional orders "unknown" below every value.
+template <class T>
+constexpr void keep_larger(T& kept, const T& other) {
+    if (kept < other) kept = other;
+}
+
 struct CpuTime {
     Microseconds user{};
     Microseconds system{};

@@ -71,8 +71,6 @@ std::vector<Bytes> parse_numa_stat(std::string_view text,
     return on_node;
 }
 
-std::string text_of(const std::string& path) { return read_file(path).value_or(""); }
-
 std::unique_ptr<Cgroup> open_cgroup(const CgroupPath& path) {
     return path.version == CgroupVersion::v1 ? open_cgroup_v1(path) : open_cgroup_v2(path);
 }

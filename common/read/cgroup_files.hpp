@@ -27,9 +27,6 @@ std::optional<Microseconds> parse_stall(std::string_view text, std::string_view 
 std::vector<Bytes> parse_numa_stat(std::string_view text,
                                    std::initializer_list<std::string_view> rows, Bytes unit);
 
-// A file's text, or no text if it cannot be read, which every parser above takes as unknown.
-std::string text_of(const std::string& path);
-
 std::unique_ptr<Cgroup> open_cgroup_v1(const CgroupPath& path);
 std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path);
 

@@ -12,17 +12,7 @@ namespace {
 constexpr auto nowhere = std::string_view::npos;
 
 // /dev/kmsg writes a backslash, and every byte that is not printable ASCII, as \xHH.
-std::string unescape(std::string_view text) {
-    std::string plain;
-    while (!text.empty()) {
-        unsigned code = 0;
-        const bool escaped = text.size() >= 4 && text.starts_with("\\x") &&
-                             std::from_chars(&text[2], &text[3] + 1, code, 16).ptr == &text[3] + 1;
-        plain += escaped ? static_cast<char>(code) : text[0];
-        text.remove_prefix(escaped ? 4 : 1);
-    }
-    return plain;
-}
+std::string from_log(std::string_view text) { return unescape(text, "\\x", 16); }
 
 // Removes `key` and all that follows it from the text, and returns what followed.
 std::optional<std::string_view> cut_off(std::string_view& text, std::string_view key,
@@ -53,7 +43,7 @@ std::optional<OomKill> parse_oom_kill(std::string_view record) {
     const auto victim = first(",task_memcg=");
     const auto limited = first(",oom_memcg=");
     if (!pid || !name || !victim) return std::nullopt;
-    return OomKill{*pid, unescape(*name), unescape(*victim), unescape(limited.value_or(""))};
+    return OomKill{*pid, from_log(*name), from_log(*victim), from_log(limited.value_or(""))};
 }
 
 KernelLog::KernelLog(const std::string& path) {

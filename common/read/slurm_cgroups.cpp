@@ -16,17 +16,7 @@ bool lists(std::string_view list, std::string_view item) {
 }
 
 // mountinfo writes a space in a path as \040.
-std::string unescape_octal(std::string_view text) {
-    std::string plain;
-    while (!text.empty()) {
-        unsigned code = 0;
-        const bool escaped = text.size() >= 4 && text[0] == '\\' &&
-                             std::from_chars(&text[1], &text[3] + 1, code, 8).ptr == &text[3] + 1;
-        plain += escaped ? static_cast<char>(code) : text[0];
-        text.remove_prefix(escaped ? 4 : 1);
-    }
-    return plain;
-}
+std::string mount_path(std::string_view text) { return unescape(text, "\\", 8); }
 
 }  // namespace
 
@@ -55,8 +45,7 @@ std::vector<CgroupMount> parse_cgroup_mounts(std::string_view mountinfo) {
         const auto kind = split(line.substr(dash + 3), ' ');
         if (place.size() < 5 || kind.size() < 3) continue;
         mounts.push_back({kind[0] == "cgroup2" ? CgroupVersion::v2 : CgroupVersion::v1,
-                          std::string(kind[2]), unescape_octal(place[3]),
-                          unescape_octal(place[4])});
+                          std::string(kind[2]), mount_path(place[3]), mount_path(place[4])});
     }
     return mounts;
 }
@@ -90,7 +79,7 @@ std::optional<SlurmPath> parse_slurm_path(std::string_view path) {
 std::vector<CgroupPath> stepd_cgroups(const CgroupPath& job) {
     std::vector<CgroupPath> found;
     if (job.version == CgroupVersion::v1) return found;
-    for (const auto& name : list_folder(job.memory).value_or(std::vector<std::string>{})) {
+    for (const auto& name : names_in(job.memory)) {
         if (name.starts_with("step_")) found.push_back(job.child(name).child("slurm"));
     }
     return found;

@@ -8,12 +8,6 @@
 namespace highwater {
 namespace {
 
-// std::optional orders "unknown" below every value.
-template <class T>
-void keep_larger(T& kept, const T& other) {
-    kept = std::max(kept, other);
-}
-
 template <class T>
 void fill_in(std::optional<T>& kept, const std::optional<T>& other) {
     if (!kept) kept = other;

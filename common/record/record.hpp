@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "common/model/memory.hpp"
@@ -51,6 +52,10 @@ struct ProcessRecord {
     std::string name;          // any bytes
     std::optional<Bytes> pss;  // missing if the process was too large or too busy to read
     Bytes resident;
+
+    static auto fields(auto& self) {
+        return std::tie(self.pid, self.name, self.pss, self.resident);
+    }
 };
 
 struct TaskRecord {

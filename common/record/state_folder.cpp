@@ -25,7 +25,7 @@ std::optional<PieceName> PieceName::parse(std::string_view file) {
 
 std::vector<PieceName> list_pieces(const Descriptor& live_job) {
     std::vector<PieceName> pieces;
-    for (const auto& file : list_folder(live_job).value_or(std::vector<std::string>{})) {
+    for (const auto& file : names_in(live_job)) {
         if (auto piece = PieceName::parse(file)) pieces.push_back(std::move(*piece));
     }
     std::ranges::sort(pieces, {}, [](const PieceName& piece) {

@@ -13,11 +13,6 @@ bool differs(Bytes now, Bytes before, std::uint64_t percent) {
     return distance(now, before) > std::max(mib(1), before / 100 * percent);
 }
 
-template <class T>
-void keep_larger(std::optional<T>& kept, const std::optional<T>& other) {
-    kept = std::max(kept, other);
-}
-
 }  // namespace
 
 // Reading PSS holds a job's mmap locks. With a second in hand at the start, half a thousandth of
@@ -29,14 +24,14 @@ ProcessWatch::ProcessWatch(std::size_t task_count, bool pss, bool pss_is_need)
       pss_budget_(pss_is_need ? 0.01 : 0.0005, 1s) {}
 
 bool ProcessWatch::is_due(Clock::time_point now) const {
-    using Gap = Clock::duration;
-    const Gap age = requested_at_ - started_;
+    using Duration = Clock::duration;
+    const Duration age = requested_at_ - started_;
 
     // Just under 6 s and 2 s, so that these fall on every third idle sample, and on every one.
-    Gap gap = std::clamp<Gap>(age, first_scan, pss_is_need_ ? 1900ms : 5900ms);
-    if (moved_ > mib(4)) gap = std::min<Gap>(gap, 1s);
+    Duration gap = std::clamp<Duration>(age, first_scan, pss_is_need_ ? 1900ms : 5900ms);
+    if (moved_ > mib(4)) gap = std::min<Duration>(gap, 1s);
     if (pss_is_need_ && resident_at_pss_ == std::nullopt) gap = 100ms;
-    gap = std::max(gap, std::min<Gap>(30s, 100ms * process_count_));
+    gap = std::max(gap, std::min<Duration>(30s, 100ms * process_count_));
     return now >= std::max(requested_at_ + gap, scan_budget_.affords_at());
 }
 
@@ -144,10 +139,7 @@ void ProcessWatch::absorb_pss(const ScanReply& reply) {
     // A peak at which some process could not be read is unknown, whatever was read before it.
     need_peak_ = needed;
     pss_peak_ = pss ? std::max(pss_peak_, pss) : std::nullopt;
-    largest_.clear();
-    for (const LargeProcess& process : reply.largest) {
-        largest_.push_back({process.pid, process.name, process.pss, process.resident});
-    }
+    largest_ = reply.largest;
 }
 
 void ProcessWatch::finish_task(std::size_t index) {

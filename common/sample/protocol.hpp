@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/read/proc.hpp"
+#include "common/record/record.hpp"
 #include "common/settings.hpp"
 
 namespace highwater {
@@ -77,21 +78,10 @@ struct TargetScan {
     static auto fields(auto& self) { return std::tie(self.task, self.pids, self.totals); }
 };
 
-struct LargeProcess {
-    pid_t pid = 0;
-    std::string name;
-    std::optional<Bytes> pss;
-    Bytes resident;
-
-    static auto fields(auto& self) {
-        return std::tie(self.pid, self.name, self.pss, self.resident);
-    }
-};
-
 struct ScanReply {
     static constexpr auto kind = MessageKind::scanned;
     std::vector<TargetScan> targets;
-    std::vector<LargeProcess> largest;  // only with PSS
+    std::vector<ProcessRecord> largest;  // only with PSS
     std::vector<unsigned> local_nodes;  // the NUMA nodes near the processes' CPUs; empty if unknown
     Microseconds pss_time{};            // for which the processes' mmap locks were held
     Microseconds other_time{};

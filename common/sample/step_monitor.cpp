@@ -11,8 +11,27 @@ namespace {
 constexpr Milliseconds launch_patience = 5s;
 constexpr Milliseconds last_reading_patience = 5s;
 
+// A fault that recurs at every sample would otherwise fill the log.
+Log without_repeats(Log log) {
+    struct Said {
+        std::mutex mutex;
+        std::vector<std::string> lines;
+    };
+    return [log = std::move(log), said = std::make_shared<Said>()](const std::string& line) {
+        constexpr std::size_t most_lines = 8;
+        std::unique_lock lock(said->mutex);
+        auto& lines = said->lines;
+        if (lines.size() == most_lines || std::ranges::find(lines, line) != lines.end()) return;
+        lines.push_back(line);
+        lock.unlock();
+        log(line);
+    };
+}
+
+}  // namespace
+
 // What the sampler's thread owns. It can outlive the step, if that thread is stuck.
-class Desk {
+class StepMonitor::Desk {
 public:
     std::optional<StepSampler> sampler;
 
@@ -39,25 +58,6 @@ private:
     mutable std::mutex mutex_;
     std::shared_ptr<const Snapshot> snapshot_;
 };
-
-// A fault that recurs at every sample would otherwise fill the log.
-Log without_repeats(Log log) {
-    struct Said {
-        std::mutex mutex;
-        std::vector<std::string> lines;
-    };
-    return [log = std::move(log), said = std::make_shared<Said>()](const std::string& line) {
-        constexpr std::size_t most_lines = 8;
-        std::unique_lock lock(said->mutex);
-        auto& lines = said->lines;
-        if (lines.size() == most_lines || std::ranges::find(lines, line) != lines.end()) return;
-        lines.push_back(line);
-        lock.unlock();
-        log(line);
-    };
-}
-
-}  // namespace
 
 struct StepMonitor::Step {
     explicit Step(StepSetup given)

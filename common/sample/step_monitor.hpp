@@ -51,6 +51,7 @@ public:
     [[nodiscard]] std::shared_ptr<const HelperProgram> helper() const;
 
 private:
+    class Desk;
     struct Step;
     [[nodiscard]] std::shared_ptr<Step> step() const;
 

@@ -210,7 +210,7 @@ std::vector<pid_t> StepSampler::step_processes() const {
     std::vector<pid_t> pids;
     if (memory_) {
         for (const auto& folder : cgroup_tree(memory_->step().path().memory)) {
-            const auto some = parse_pids(read_file(folder + "/cgroup.procs").value_or(""));
+            const auto some = parse_pids(text_of(folder + "/cgroup.procs"));
             pids.insert(pids.end(), some.begin(), some.end());
         }
     } else {

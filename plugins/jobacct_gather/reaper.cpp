@@ -24,7 +24,7 @@ Reaper::Reaper()
 
 // The list of children spares asking after each one. It is not in every kernel, and can skip one.
 std::vector<pid_t> Reaper::missing(const std::vector<pid_t>& processes) const {
-    const auto children = parse_pids(read_file(children_path_).value_or(""));
+    const auto children = parse_pids(text_of(children_path_));
     std::vector<pid_t> gone;
     for (const pid_t pid : processes) {
         if (pid <= 0 || std::ranges::binary_search(children, pid)) continue;
@@ -43,7 +43,7 @@ ReapedUsage Reaper::all_reaped() {
     // What slurmstepd's live threads did is taken off. Threads that have ended leave a few
     // hundred bytes each.
     const std::string threads = "/proc/self/task/";
-    for (const auto& thread : list_folder(threads).value_or(std::vector<std::string>{})) {
+    for (const auto& thread : names_in(threads)) {
         ControlFile file(threads + thread + "/io");
         if (all.io) all.io = *all.io - read_io(file).value_or(IoCounts{});
     }

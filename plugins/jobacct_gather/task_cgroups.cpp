@@ -36,7 +36,7 @@ bool node_has(slurm::Controller controller) {
     const CgroupMount* unified = find_mount(finder.mounts(), "");
     if (unified == nullptr) return false;
 
-    const std::string listed = read_file(unified->point + "/cgroup.controllers").value_or("");
+    const std::string listed = text_of(unified->point + "/cgroup.controllers");
     return fmt::format(" {} ", trim(listed)).find(memory ? " memory " : " cpu ") !=
            std::string::npos;
 }

@@ -27,13 +27,13 @@ project() {
     source=$1 build=/build/$2
     shift 2
     [ -e "$build/build.ninja" ] ||
-        meson setup "$build" "$source" --buildtype=debugoptimized -Ddebug=false -Dwerror=true "$@"
+        meson setup "$build" "$source" -Ddebug=false -Doptimization=2 -Dwerror=true "$@"
     ninja -C "$build" -j "$JOBS"
     meson install -C "$build" --no-rebuild --quiet --destdir /build/stage
 }
 rm -rf /build/stage
 project /src/tests/workloads workloads --prefix=/usr/local --libdir=lib
-[ ! -e /src/meson.build ] || project /src highwater --prefix=/usr -Dtests=false
+project /src highwater --prefix=/usr -Dunity=on
 """
 
 

@@ -17,7 +17,8 @@ from xml.etree import ElementTree
 from .guests import GUESTS
 from .host import SOURCE, HarnessError, compile_jobs, long_step
 
-UNIT_OPTIONS = "-Dtests=true -Dwerror=true -Doptimization=0 -Ddebug=false -Dcpp_args=-g1".split()
+UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug=false
+    -Dcpp_args=-g1""".split()
 MOST_TRIED_AGAIN = 4
 
 

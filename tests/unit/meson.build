@@ -1,8 +1,8 @@
-catch2 = dependency('catch2', include_type: 'system')
-catch_main = declare_dependency(
-  link_with: static_library('catch_main', 'main.cpp', dependencies: catch2),
-  dependencies: catch2,
-)
+# Catch2 2 has the library too, but no pkg-config file for it.
+catch_main = dependency('catch2-with-main', required: false, include_type: 'system')
+if not catch_main.found()
+  catch_main = cpp.find_library('Catch2WithMain')
+endif
 
 test(
   'common',

@@ -18,7 +18,7 @@ Result<Audit> audit_for_epilog(const Node& node) {
     return audit_ended_job(node, names);
 }
 
-Result<Status> run(const cli::Arguments& arguments) {
+Result<Status> run_cgroups(const cli::Arguments& arguments) {
     Milliseconds grace = 60s;
     const auto valid = health::all_of({health::read_option(arguments, "--grace", grace),
                                        health::exclude(arguments, "--epilog", {"--job"})});
@@ -59,5 +59,5 @@ highwater::cli::Command highwater::cli::cgroups_command() {
             "  highwater cgroups\n"
             "  highwater cgroups --clean --format=json\n"
             "  highwater cgroups --epilog --clean --grace 0",
-            cgroups::run};
+            cgroups::run_cgroups};
 }

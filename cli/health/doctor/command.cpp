@@ -64,7 +64,7 @@ std::string report_text(const Checks& checks, const cli::Terminal& terminal) {
     return summary + "\n\n" + body;
 }
 
-Result<cli::Status> run(const cli::Arguments& arguments) {
+Result<cli::Status> run_doctor(const cli::Arguments& arguments) {
     const Patient patient = this_node(arguments);
     Checks checks;
     for (const Checks& more :
@@ -91,5 +91,5 @@ highwater::cli::Command highwater::cli::doctor_command() {
              health::format_option()},
             "  highwater doctor\n"
             "  SLURM_PARTITION=debug highwater doctor --job",
-            doctor::run};
+            doctor::run_doctor};
 }

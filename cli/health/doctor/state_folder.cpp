@@ -11,7 +11,7 @@
 namespace highwater::doctor {
 namespace {
 
-constexpr std::string_view name = "state-folder";
+constexpr std::string_view folder_check = "state-folder";
 
 // For a command that is meant to be pasted.
 std::string shell_word(const std::string& path) {
@@ -48,30 +48,31 @@ std::optional<Check> find_fault(const std::string& dir) {
     struct stat facts {};
     struct statvfs space {};
     if (stat(existing.c_str(), &facts) != 0 || statvfs(existing.c_str(), &space) != 0) {
-        return Check{Level::failed, name, fail_call("look at", existing).value().message,
+        return Check{Level::failed, folder_check, fail_call("look at", existing).value().message,
                      "Repair it" + move};
     }
     if (!S_ISDIR(facts.st_mode)) {
-        return Check{Level::failed, name, existing + " is not a folder", "Move it away" + move};
+        return Check{Level::failed, folder_check, existing + " is not a folder",
+                     "Move it away" + move};
     }
     if (const auto open = first_open_to_others(dir)) {
         return Check{
-            Level::failed, name,
+            Level::failed, folder_check,
             "someone other than root can write to " + *open + ", so no record is kept",
             fmt::format("Look over what is in it, then run: chown -h root {0} && chmod go-w {0}",
                         shell_word(*open))};
     }
     if ((space.f_flag & ST_RDONLY) != 0) {
-        return Check{Level::failed, name, existing + " is on a read-only file system",
+        return Check{Level::failed, folder_check, existing + " is on a read-only file system",
                      "Mount it writable" + move};
     }
     const Bytes free = Bytes{space.f_frsize} * space.f_bavail;
     if ((space.f_blocks > 0 && free < mib(1)) || (space.f_files > 0 && space.f_favail < 32)) {
-        return Check{Level::failed, name, "the file system of " + existing + " is full",
+        return Check{Level::failed, folder_check, "the file system of " + existing + " is full",
                      "Make room, lower keep_size= and keep_jobs=" + move};
     }
     if (getxattr(existing.c_str(), "system.posix_acl_access", nullptr, 0) < 0 && errno == ENOTSUP) {
-        return Check{Level::note, name,
+        return Check{Level::note, folder_check,
                      existing + " has no POSIX ACLs, so users cannot read their own records",
                      "Mount it with ACLs" + move};
     }
@@ -82,8 +83,8 @@ std::optional<Check> find_fault(const std::string& dir) {
 
 Checks check_state_folder(const Patient& patient) {
     const std::string& dir = patient.settings.dir;
-    Checks checks{find_fault(dir).value_or(
-        Check{Level::ok, name, exists(dir) ? dir : dir + " will be made for the first job"})};
+    Checks checks{find_fault(dir).value_or(Check{
+        Level::ok, folder_check, exists(dir) ? dir : dir + " will be made for the first job"})};
     if (exists(off_switch)) {
         checks.push_back({Level::note, "off-switch",
                           "Highwater is switched off, so new steps are not sampled",

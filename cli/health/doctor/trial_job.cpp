@@ -13,7 +13,7 @@
 namespace highwater::doctor {
 namespace {
 
-constexpr std::string_view name = "job";
+constexpr std::string_view trial_check = "job";
 constexpr Bytes held = mib(128);
 
 // The shell, dd and sleep, their page tables, and counters that lag by a batch on each CPU.
@@ -63,7 +63,7 @@ Result<Bytes> from_record(const std::string& dir, std::uint32_t id) {
 Check check_with_job(const Patient& patient) {
     const auto id = run_job();
     if (!id) {
-        return {Level::failed, name, id.error().message,
+        return {Level::failed, trial_check, id.error().message,
                 "See that this node can take a job now. SLURM_PARTITION, SLURM_ACCOUNT and "
                 "SLURM_RESERVATION choose where and how it runs."};
     }
@@ -82,11 +82,11 @@ Check check_with_job(const Patient& patient) {
     const std::string fix =
         "Look for 'highwater' in slurmd's log, and restart slurmd if its configuration has "
         "changed.";
-    if (!answer) return {Level::failed, name, job + ", but " + answer.error().message, fix};
+    if (!answer) return {Level::failed, trial_check, job + ", but " + answer.error().message, fix};
     const std::string finding = fmt::format("{}, and {} says {}", job,
                                             by_record ? "its record" : "sacct", size_text(*answer));
-    if (distance(*answer, held) > tolerance) return {Level::failed, name, finding, fix};
-    return {Level::ok, name, finding};
+    if (distance(*answer, held) > tolerance) return {Level::failed, trial_check, finding, fix};
+    return {Level::ok, trial_check, finding};
 }
 
 }  // namespace highwater::doctor

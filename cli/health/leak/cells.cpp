@@ -207,9 +207,9 @@ std::vector<std::string> take_row(Text& text, char separator) {
     return cells;
 }
 
-std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& columns) {
+std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& by_column) {
     std::optional<char> shown;
-    for (const auto& column : columns) {
+    for (const auto& column : by_column) {
         for (const Cell& cell : column) {
             if (all_digits(cell.text)) continue;
             const bool with_point = number_with(cell.text, '.').has_value();

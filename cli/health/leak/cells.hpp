@@ -25,7 +25,7 @@ std::string plain_text(std::string_view bytes);
 std::vector<std::string> take_row(std::string_view& text, char separator);
 
 // A point or a comma, if some cells can be read only with that one and none only with the other.
-std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& columns);
+std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& by_column);
 
 // A column is read as a whole, since one cell often shows how another is meant.
 // `whole` says that the column counts things, so that 6,252 cannot be a fraction.

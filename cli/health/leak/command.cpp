@@ -173,7 +173,7 @@ Result<Status> conclude(const Arguments& arguments, const std::vector<Curve>& cu
     return curves.front().diagnosis->verdict == Verdict::leaking ? Status::finding : Status::fine;
 }
 
-Result<Status> run(const Arguments& arguments) {
+Result<Status> run_leak(const Arguments& arguments) {
     const auto plan = plan_for(arguments);
     if (!plan) return fail(plan.error());
     const auto baseline = arguments.value("--baseline");
@@ -226,5 +226,5 @@ highwater::cli::Command highwater::cli::leak_command() {
             "  highwater leak --save slurmd.csv\n"
             "  highwater leak pbs_server --once --save /var/log/pbs_server.csv\n"
             "  highwater leak --from with.csv --baseline without.csv --plot leak.svg",
-            leak::run};
+            leak::run_leak};
 }

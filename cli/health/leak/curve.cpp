@@ -11,9 +11,9 @@
 namespace highwater::leak {
 namespace {
 
-constexpr double width = 860;
-constexpr double left = 70;
-constexpr double right = width - 30;
+constexpr double picture_width = 860;
+constexpr double plot_left = 70;
+constexpr double plot_right = picture_width - 30;
 constexpr double line_height = 20;
 constexpr double plot_height = 320;
 constexpr std::size_t most_dots = 600;
@@ -55,7 +55,7 @@ struct Frame {
     double most = 1;
 
     [[nodiscard]] cli::Point at(double x, double y) const {
-        return {left + (right - left) * x / span, bottom - plot_height * y / most};
+        return {plot_left + (plot_right - plot_left) * x / span, bottom - plot_height * y / most};
     }
 };
 
@@ -101,24 +101,24 @@ std::string draw_curves(const std::vector<Curve>& curves) {
     cli::Svg svg;
     for (const cli::Tick& tick : sizes) {
         const cli::Point start = frame.at(0, tick.value);
-        svg.line(start, {right, start.y}, grid);
-        svg.text({left - 8, start.y + 4}, tick.label, R"(text-anchor="end")");
+        svg.line(start, {plot_right, start.y}, grid);
+        svg.text({plot_left - 8, start.y + 4}, tick.label, R"(text-anchor="end")");
     }
     for (const cli::Tick& tick : ticks_across(frame.span, axis)) {
         const cli::Point foot = frame.at(tick.value, 0);
         svg.line(foot, {foot.x, foot.y + 5}, grid);
         svg.text({foot.x, foot.y + line_height}, tick.label, mid_anchored);
     }
-    svg.text({(left + right) / 2, frame.bottom + 2 * line_height},
+    svg.text({(plot_left + plot_right) / 2, frame.bottom + 2 * line_height},
              axis == Axis::jobs ? "jobs since the first sample" : "time since the first sample",
              mid_anchored);
     for (std::size_t at = 0; at < traces.size(); ++at) {
         const double y = line_height * static_cast<double>(at + 1) + 4;
-        svg.dot({left + 4, y - 4}, 4, fmt::format(R"(fill="{}")", colours.at(at)));
-        svg.text({left + 16, y}, traces[at].label);
+        svg.dot({plot_left + 4, y - 4}, 4, fmt::format(R"(fill="{}")", colours.at(at)));
+        svg.text({plot_left + 16, y}, traces[at].label);
         draw_trace(svg, frame, *traces[at].series, colours.at(at));
     }
-    return svg.document({width, frame.bottom + 3 * line_height}, traces.front().label);
+    return svg.document({picture_width, frame.bottom + 3 * line_height}, traces.front().label);
 }
 
 }  // namespace highwater::leak

@@ -97,7 +97,7 @@ Result<Sample> probe(const health::Processes& processes, pid_t pid) {
     sample.pid = pid;
     sample.started = figure(processes.start_of(pid));
 
-    const std::string text = read_file(processes.path(pid, "status")).value_or("");
+    const std::string text = text_of(processes.path(pid, "status"));
     const Counters status(text);
     if (!status.bytes("RssAnon")) {
         return fail(Error{fmt::format("no running program has pid {}; see ps", pid), ESRCH});
@@ -117,7 +117,7 @@ Result<Sample> probe(const health::Processes& processes, pid_t pid) {
     }
     read_descriptors(processes.path(pid, "fd"), sample);
 
-    const std::string meminfo = read_file(processes.root() + "/meminfo").value_or("");
+    const std::string meminfo = text_of(processes.root() + "/meminfo");
     sample.limit = figure(Counters(meminfo).number("MemTotal"));
     return sample;
 }

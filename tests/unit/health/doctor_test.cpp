@@ -19,11 +19,11 @@ using Files = std::map<std::string, std::string>;
 constexpr const char* both_plugins =
     "JobAcctGatherType=jobacct_gather/highwater\nTaskPlugin=task/cgroup\n";
 
-struct Fixture {
+struct Examined {
     TempTree tree;
     Patient patient;
 
-    explicit Fixture(Files files) {
+    explicit Examined(Files files) {
         files.merge(Files{{"slurm.conf", both_plugins},
                           {"plugstack.conf", "optional spank_highwater.so\n"},
                           {"cgroup.conf", "ConstrainRAMSpace=yes\n"},
@@ -52,10 +52,11 @@ std::string at(Level level, const Checks& checks) {
 }  // namespace
 
 TEST_CASE("a configuration may be spread over includes, in any letter case") {
-    const Fixture node({{"slurm.conf", "INCLUDE site/acct.conf\n"},
-                        {"site/acct.conf", "jobacctgathertype = jobacct_gather/highwater # ours\n"},
-                        {"plugstack.conf", "include plugstack.d/*.conf\n"},
-                        {"plugstack.d/memory.conf", "optional spank_highwater.so pss=no\n"}});
+    const Examined node(
+        {{"slurm.conf", "INCLUDE site/acct.conf\n"},
+         {"site/acct.conf", "jobacctgathertype = jobacct_gather/highwater # ours\n"},
+         {"plugstack.conf", "include plugstack.d/*.conf\n"},
+         {"plugstack.d/memory.conf", "optional spank_highwater.so pss=no\n"}});
     const Checks checks = check_configuration(node.patient);
     CHECK(at(Level::failed, checks).empty());
     CHECK(mentions(at(Level::ok, checks), "gather-type"));
@@ -64,7 +65,7 @@ TEST_CASE("a configuration may be spread over includes, in any letter case") {
 
 TEST_CASE("either plugin is enough") {
     for (const Files& files : {Files{{"slurm.conf", ""}}, Files{{"plugstack.conf", ""}}}) {
-        CHECK(at(Level::failed, check_configuration(Fixture(files).patient)).empty());
+        CHECK(at(Level::failed, check_configuration(Examined(files).patient)).empty());
     }
 }
 
@@ -82,14 +83,15 @@ TEST_CASE("each mistake in the configuration fails, with its fix") {
              {{{"plugstack.conf", "spank_highwater.so"}}, "which Slurm ignores"},
              {{{"plugstack.conf", "optional spank_highwater.so intervall=1"}}, "'intervall=1'"},
              {{{"cgroup.conf", "cgroupplugin=cgroup/v1"}}, "is on cgroup v2"}}) {
-        const std::string failures = at(Level::failed, check_configuration(Fixture(files).patient));
+        const std::string failures =
+            at(Level::failed, check_configuration(Examined(files).patient));
         INFO(expected << " among " << failures);
         CHECK(mentions(failures, expected));
     }
 }
 
 TEST_CASE("the accounting plugin must match Slurm exactly, and the SPANK plugin its release") {
-    Fixture node(Files{{"plugins/other.so", ""}});
+    Examined node(Files{{"plugins/other.so", ""}});
     CHECK(mentions(at(Level::failed, check_installation(node.patient)),
                    "spank_highwater.so is not in"));
     for (const auto file : {gather_file, spank_file}) {
@@ -108,7 +110,7 @@ TEST_CASE("the accounting plugin must match Slurm exactly, and the SPANK plugin 
 }
 
 TEST_CASE("what the kernel cannot measure is a note") {
-    const Fixture node(Files{{"cgroup/init.scope/memory.stat", ""}});
+    const Examined node(Files{{"cgroup/init.scope/memory.stat", ""}});
     CHECK(mentions(at(Level::note, check_kernel(node.patient)), "Linux 5.19"));
     CHECK(at(Level::failed, check_kernel(node.patient)).empty());
     node.tree.write("cgroup/init.scope/memory.peak", "0");
@@ -116,7 +118,7 @@ TEST_CASE("what the kernel cannot measure is a note") {
 }
 
 TEST_CASE("a state folder may be absent, but not open to others") {
-    Fixture node({});
+    Examined node({});
     node.patient.settings.dir = node.tree.root() + " state";
     CHECK(at(Level::failed, check_state_folder(node.patient)).empty());
     std::filesystem::create_directory(node.patient.settings.dir);
@@ -127,7 +129,7 @@ TEST_CASE("a state folder may be absent, but not open to others") {
 }
 
 TEST_CASE("stuck helpers and a slurmd short of threads are failures") {
-    const Fixture node({});
+    const Examined node({});
     const std::string watching =
         "highwater-helper\0watch\0"
         "1.0.0\0"s;

@@ -1,8 +1,0 @@
-#if __has_include(<catch2/catch_session.hpp>)
-#include <catch2/catch_session.hpp>
-#else
-#define CATCH_CONFIG_RUNNER
-#include <catch2/catch.hpp>
-#endif
-
-int main(int count, char** arguments) { return Catch::Session().run(count, arguments); }
