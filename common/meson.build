@@ -23,6 +23,7 @@ common_library = static_library(
   'sample/helper_process.cpp',
   'sample/job_watch.cpp',
   'sample/memory_watch.cpp',
+  'sample/orphan.cpp',
   'sample/process_watch.cpp',
   'sample/step_monitor.cpp',
   'sample/step_sampler.cpp',

@@ -72,12 +72,8 @@ bool detach(int last_kept) {
         const auto processes = open_file(folder + "/cgroup.procs", O_WRONLY);
         if (!processes || !write_all(processes->get(), "0", folder)) return false;
     }
-
-    // proctrack/linuxproc takes every descendant of slurmstepd for a process of the step.
-    const pid_t child = fork();
-    if (child > 0) _exit(0);
     reset_signals();
-    return child == 0;
+    return true;
 }
 
 }  // namespace highwater

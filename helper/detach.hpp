@@ -8,8 +8,8 @@
 
 namespace highwater {
 
-// Sheds slurmstepd's descriptors above `last_kept`, its limits, its cgroups and its parenthood.
-// It returns in a new process, or returns false if that one would still count as part of the job.
+// Sheds slurmstepd's descriptors above `last_kept`, its limits and its cgroups.
+// Returns false if this process would still count as part of the job.
 bool detach(int last_kept);
 
 // The cgroup to move to in each hierarchy in which the process is inside a job.

@@ -1,15 +1,13 @@
 #include "common/sample/helper_process.hpp"
 
-#include <fmt/core.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 
+#include "common/sample/orphan.hpp"
 #include "common/sample/wire.hpp"
 
 namespace highwater {
@@ -17,48 +15,12 @@ namespace {
 
 constexpr Milliseconds write_patience = 2s;
 
-// The descriptors that a child is given must not sit on the numbers that they will get.
-Descriptor out_of_the_way(const Descriptor& file) {
-    return Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, helper_progress + 1));
-}
-
-// posix_spawn copies no page tables and runs none of the fork handlers in slurmstepd.
-Result<pid_t> spawn(const HelperProgram& program, std::string role,
-                    std::initializer_list<std::pair<const Descriptor*, int>> given) {
-    if (!program.file()) return fail(program.file().error());
-    const Descriptor executable = out_of_the_way(*program.file());
-    const std::string through_proc = fmt::format("/proc/self/fd/{}", executable.get());
-
-    std::string name = program.path();
-    std::string version = HIGHWATER_VERSION;
-    std::string parent = std::to_string(getpid());
-    const std::array<char*, 5> arguments{name.data(), role.data(), version.data(), parent.data()};
-    const std::array<char*, 1> no_environment{};
-    std::vector<Descriptor> moved;
-    moved.reserve(given.size());
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (const auto& [file, number] : given) {
-        moved.push_back(out_of_the_way(*file));
-        posix_spawn_file_actions_adddup2(&actions, moved.back().get(), number);
-    }
-
-    // Until it has left the step's cgroup, the helper is sent the signals meant for the tasks.
-    sigset_t all;
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-
-    pid_t pid = 0;
-    const int error = posix_spawn(&pid, through_proc.c_str(), &actions, &attributes,
-                                  arguments.data(), no_environment.data());
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) return fail_call("run", program.path(), error);
-    return pid;
+Result<pid_t> start_helper(const HelperProgram& program, const char* role,
+                           const std::vector<Handover>& handovers) {
+    return program.file().and_then([&](const Descriptor& file) {
+        return start_orphan(
+            file, {program.path(), role, HIGHWATER_VERSION, std::to_string(getpid())}, handovers);
+    });
 }
 
 // Closing a pipe's write end signals the owner of its read end. With SIGKILL as that signal, the
@@ -101,13 +63,13 @@ Result<HelperProcess> HelperProcess::start(const HelperProgram& program, Role ro
         if (!helper.progress_) return fail_call("share memory with", program.path());
     }
 
-    const auto pid = role == Role::write ? spawn(program, "write", {{&socket, helper_socket}})
-                                         : spawn(program, "watch",
-                                                 {{&socket, helper_socket},
-                                                  {&lifeline, helper_lifeline},
-                                                  {&helper.progress_, helper_progress}});
+    const auto pid = role == Role::write
+                         ? start_helper(program, "write", {{&socket, helper_socket}})
+                         : start_helper(program, "watch",
+                                        {{&socket, helper_socket},
+                                         {&lifeline, helper_lifeline},
+                                         {&helper.progress_, helper_progress}});
     if (!pid) return fail(pid.error());
-    helper.starter_ = *pid;
     if (lifeline && !arm_lifeline(lifeline, *pid)) return fail_call("hold on to", program.path());
     return helper;
 }
@@ -137,10 +99,6 @@ void HelperProcess::receive_some() {
         if (length > 0) received_.append(block.data(), static_cast<std::size_t>(length));
     } while (length == static_cast<ssize_t>(block.size()));
     if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR)) gone_ = true;
-
-    // The process that we started has forked the real helper and ended. slurmstepd's main thread
-    // reaps any child, so it may have been first.
-    if (starter_ != 0 && waitpid(starter_, nullptr, WNOHANG) != 0) starter_ = 0;
 }
 
 std::optional<std::string> HelperProcess::receive(Clock::time_point deadline) {

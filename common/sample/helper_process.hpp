@@ -57,7 +57,6 @@ private:
     Descriptor socket_;
     Descriptor lifeline_;
     Descriptor progress_;
-    pid_t starter_ = 0;
     std::string unsent_;
     std::string received_;
     bool gone_ = false;

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+
+#include "common/base/signals.hpp"
 
 namespace highwater {
 
@@ -58,16 +59,8 @@ Worker::Worker(const char* name, std::function<Wakeup()> routine, Log log)
     shared_->routine = std::move(routine);
     shared_->log = std::move(log);
 
-    // slurmstepd expects its signals in threads of its own. A new thread inherits our mask.
-    struct SignalsBlocked {
-        sigset_t before{};
-        SignalsBlocked() {
-            sigset_t all;
-            sigfillset(&all);
-            pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    } const blocked;
+    // slurmstepd expects its signals in threads of its own.
+    const SignalsBlocked blocked;
     thread_ = std::thread([shared = shared_, name] {
         pthread_setname_np(pthread_self(), name);
         run(*shared);

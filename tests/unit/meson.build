@@ -11,6 +11,7 @@ test(
     'cgroup_test.cpp',
     'model_test.cpp',
     'options_test.cpp',
+    'orphan_test.cpp',
     'proc_test.cpp',
     'record_test.cpp',
     'scanner_test.cpp',
