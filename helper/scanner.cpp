@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "common/base/cpu_clock.hpp"
 #include "common/base/text.hpp"
@@ -20,6 +21,17 @@ constexpr std::size_t most_listed = 5;
 // Reading smaps_rollup holds a process's mmap lock for about 22 ms for each GiB that is resident.
 constexpr Microseconds longest_hold = 50ms;
 constexpr Bytes largest_for_pss = gib(2);
+
+// How large a process may grow and still be read, judged by one reading.
+Bytes readable_size(Bytes resident, Microseconds held) {
+    // Very many mappings make it far slower than any size would explain.
+    if (held > longest_hold && in_seconds(held) > ratio(resident, gib(1))) return {};
+
+    // A small process says little about the machine's speed, and one slow reading may be noise.
+    if (resident < mib(128) || held == 0us) return largest_for_pss;
+    const Bytes in_time = scaled(resident, in_seconds(longest_hold) / in_seconds(held));
+    return std::clamp(in_time, largest_for_pss / 4, largest_for_pss);
+}
 
 bool is_a_task(pid_t pid, const ScanRequest& request) {
     return std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
@@ -104,7 +116,7 @@ ScanReply Scanner::scan(const ScanRequest& request) {
     reply.sharing_changed = request.pss && sharing_changed(request, reply);
     announce(0);
     keep_largest(reply.largest);
-    std::erase_if(too_slow_, [&](pid_t pid) { return !seen.contains(pid); });
+    std::erase_if(readable_, [&](const auto& entry) { return !seen.contains(entry.first); });
     if (request.numa) reply.local_nodes = numa_nodes_near({seen.begin(), seen.end()});
     reply.other_time = thread_cpu_time() - began - reply.pss_time;
     return reply;
@@ -151,17 +163,15 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, ProcessTotals& 
 
 std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& stat,
                                                   ScanReply& reply) {
-    const bool too_dear = stat.resident > largest_for_pss || too_slow_.contains(pid);
-    if (too_dear && has_cgroups_) return std::nullopt;
+    Bytes& readable = readable_.try_emplace(pid, largest_for_pss).first->second;
+    if (stat.resident > readable && has_cgroups_) return std::nullopt;
 
     const Microseconds began = thread_cpu_time();
     const auto text = ControlFile(fmt::format("{}/{}/smaps_rollup", proc_, pid)).read();
     const Microseconds held = thread_cpu_time() - began;
     reply.pss_time += held;
+    readable = readable_size(stat.resident, held);
 
-    // Very many mappings make it far slower than the size would explain.
-    if (held > longest_hold && in_seconds(held) > ratio(stat.resident, gib(1)))
-        too_slow_.insert(pid);
     if (text) return parse_smaps_rollup(*text);
     const bool ended = text.error().code == ESRCH || !exists(fmt::format("{}/{}", proc_, pid));
     return ended ? std::optional(ProportionalSize{}) : std::nullopt;

@@ -1,7 +1,7 @@
 // Reads /proc for a step's processes. Any of these reads can hang, which is why it is done here.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "common/sample/protocol.hpp"
 
@@ -34,7 +34,7 @@ private:
     bool node_has_huge_pages_ = false;
     bool has_cgroups_ = false;
     std::optional<std::uint32_t> nominal_mhz_;
-    std::set<pid_t> too_slow_;
+    std::map<pid_t, Bytes> readable_;  // the most that each process may hold for PSS to be read
 };
 
 }  // namespace highwater

@@ -52,15 +52,22 @@ Bytes MemoryWatch::take_sample(std::optional<std::size_t> one_task, bool every_t
     change_since_tasks_read_ += step_.unjudged_change();
 
     std::vector<WatchedCgroup*> read;
-    if (one_task && tasks_[*one_task].cgroup) read.push_back(tasks_[*one_task].cgroup.get());
+    const auto read_task = [&](const Task& task) {
+        if (task.cgroup) read.emplace_back(task.cgroup.get())->read();
+    };
+
+    // What an ending task has given back is no reason to read the others.
+    if (one_task) read_task(tasks_[*one_task]);
+    if (!read.empty())
+        change_since_tasks_read_ = change_since_tasks_read_ - read.front()->unjudged_change();
+
     if (tasks_.empty() || every_task || tasks_are_due(now.time)) {
-        for (Task& task : tasks_) {
-            if (task.cgroup && !task.ended) read.push_back(task.cgroup.get());
+        for (const Task& task : tasks_) {
+            if (!task.ended) read_task(task);
         }
         change_since_tasks_read_ = {};
         tasks_read_at_ = now.time;
     }
-    for (WatchedCgroup* task : read) task->read();
 
     if (changed || !read.empty() || job_.has_news()) {
         now.node_after = read_activity(vmstat_);

@@ -27,8 +27,8 @@ bool ProcessWatch::is_due(Clock::time_point now) const {
     using Duration = Clock::duration;
     const Duration age = requested_at_ - started_;
 
-    // Just under 6 s and 2 s, so that these fall on every third idle sample, and on every one.
-    Duration gap = std::clamp<Duration>(age, first_scan, pss_is_need_ ? 1900ms : 5900ms);
+    // Just under 30 s and 2 s, so that these fall on an idle sample.
+    Duration gap = std::clamp<Duration>(age, first_scan, pss_is_need_ ? 1900ms : 29900ms);
     if (moved_ > mib(4)) gap = std::min<Duration>(gap, 1s);
     if (pss_is_need_ && resident_at_pss_ == std::nullopt) gap = 100ms;
     gap = std::max(gap, std::min<Duration>(30s, 100ms * process_count_));

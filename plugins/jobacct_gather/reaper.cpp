@@ -20,11 +20,11 @@ std::optional<IoCounts> read_io(ControlFile& file) {
 }  // namespace
 
 Reaper::Reaper()
-    : children_path_(fmt::format("/proc/self/task/{}/children", getpid())), reaped_(all_reaped()) {}
+    : children_(fmt::format("/proc/self/task/{}/children", getpid())), reaped_(all_reaped()) {}
 
 // The list of children spares asking after each one. It is not in every kernel, and can skip one.
-std::vector<pid_t> Reaper::missing(const std::vector<pid_t>& processes) const {
-    const auto children = parse_pids(text_of(children_path_));
+std::vector<pid_t> Reaper::missing(const std::vector<pid_t>& processes) {
+    const auto children = parse_pids(children_.read().value_or(""));
     std::vector<pid_t> gone;
     for (const pid_t pid : processes) {
         if (pid <= 0 || std::ranges::binary_search(children, pid)) continue;
@@ -40,14 +40,30 @@ ReapedUsage Reaper::all_reaped() {
                     static_cast<std::uint64_t>(children.ru_majflt),
                     read_io(process_io_)};
 
-    // What slurmstepd's live threads did is taken off. Threads that have ended leave a few
-    // hundred bytes each.
-    const std::string threads = "/proc/self/task/";
-    for (const auto& thread : names_in(threads)) {
-        ControlFile file(threads + thread + "/io");
-        if (all.io) all.io = *all.io - read_io(file).value_or(IoCounts{});
-    }
+    if (all.io) all.io = *all.io - io_of_live_threads();
     return all;
+}
+
+// Threads that have ended leave a few hundred bytes each in the process's sum.
+IoCounts Reaper::io_of_live_threads() {
+    const std::string threads = "/proc/self/task/";
+    const auto add_up = [&] {
+        std::pair<IoCounts, std::size_t> sum_and_count;
+        for (ControlFile& file : thread_io_) {
+            const auto io = read_io(file);
+            if (io) sum_and_count = {sum_and_count.first + *io, sum_and_count.second + 1};
+        }
+        return sum_and_count;
+    };
+
+    // The folder has a link for each thread, and two more.
+    struct stat folder {};
+    const auto [sum, count] = add_up();
+    if (stat(threads.c_str(), &folder) == 0 && folder.st_nlink == count + 2) return sum;
+
+    thread_io_.clear();
+    for (const auto& thread : names_in(threads)) thread_io_.emplace_back(threads + thread + "/io");
+    return add_up().first;
 }
 
 ReapedUsage Reaper::newly_reaped() {

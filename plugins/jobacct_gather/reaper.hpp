@@ -22,15 +22,17 @@ public:
     Reaper();
 
     // Those of the processes that no longer exist.
-    std::vector<pid_t> missing(const std::vector<pid_t>& processes) const;
+    std::vector<pid_t> missing(const std::vector<pid_t>& processes);
 
     // What the children that were reaped since the last call have used.
     ReapedUsage newly_reaped();
 
 private:
     ReapedUsage all_reaped();
+    IoCounts io_of_live_threads();
 
-    std::string children_path_;
+    ControlFile children_;
+    std::vector<ControlFile> thread_io_;
     ControlFile process_io_{"/proc/self/io"};
     ReapedUsage reaped_;
 };
