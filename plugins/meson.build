@@ -9,6 +9,20 @@ if not cpp.has_header('slurm/spank.h', dependencies: slurm_headers)
   )
 endif
 
+number = cpp.compute_int(
+  'SLURM_VERSION_NUMBER',
+  prefix: '#include <slurm/slurm_version.h>',
+  dependencies: slurm_headers,
+)
+minor = number / 256 % 256
+slurm_version = '@0@.@1@@2@.@3@'.format(number / 65536, minor / 10, minor % 10, number % 256)
+if not cpp.compiles(files('slurm_internals.hpp'), args: '-std=c++20', dependencies: slurm_headers)
+  error(
+    'Highwater does not know Slurm @0@.'.format(slurm_version),
+    'Check plugins/slurm_internals.hpp against its source, and widen the range there.',
+  )
+endif
+
 # Slurm looks in LIBDIR/slurm, which Debian renames.
 plugin_folder = get_option('slurm_plugin_dir')
 triplet = run_command(cpp.cmd_array(), '-print-multiarch', check: false).stdout().strip()
@@ -22,7 +36,7 @@ if plugin_folder == ''
   plugin_folder = slurm_prefix / get_option('libdir') / (on_debian ? 'slurm-wlm' : 'slurm')
   message('Slurm has no plugin folder yet. If it will be elsewhere, give -Dslurm_plugin_dir=PATH.')
 endif
-summary({'Slurm prefix': slurm_prefix, 'Plugin folder': plugin_folder})
+summary({'Slurm': slurm_version, 'Slurm prefix': slurm_prefix, 'Plugin folder': plugin_folder})
 
 # Slurm unloads a plugin while slurmstepd runs on, so ours must stay mapped. And each daemon has
 # only some of the functions that a plugin calls, so they must be bound lazily.

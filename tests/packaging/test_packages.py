@@ -1,0 +1,184 @@
+"""The packages, built on this host for its own Debian's Slurm: `tests/run --packages`."""
+
+import dataclasses
+import io
+import platform
+import re
+import subprocess
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness.accounting import MIB
+from harness.build import build
+from harness.cases import about
+from harness.cluster import Cluster
+from harness.guests import GUESTS, Guest
+from harness.host import SOURCE
+from harness.sites import Site, stock
+
+NEXT_VERSION = "99.0.0"
+INSTALLED = "find /usr -ipath '*highwater*' -not -path '/usr/local/*'"
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def package(tree: Path, kind: str, folder: Path, *source: str) -> Path:
+    made = run(tree / "packaging/build", kind, folder, *source).split()
+    (main,) = [path for path in made if not re.search("-(dbgsym|debuginfo|debugsource)", path)]
+    return Path(main)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("packages")
+
+
+@pytest.fixture(scope="module")
+def deb(folder: Path) -> Path:
+    return package(SOURCE, "deb", folder, f"file://{SOURCE}")
+
+
+@pytest.fixture(scope="module")
+def next_release(folder: Path) -> Path:
+    """An unpacked `meson dist` tarball of a later version."""
+    clone = folder / "clone"
+    run("git", "clone", "--quiet", SOURCE, clone)
+    run("sed", "-i", f"s/^  version: '.*'/  version: '{NEXT_VERSION}'/", clone / "meson.build")
+    run("git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@test", "commit", "-am.")
+    run("meson", "setup", clone / "build", clone)
+    run("meson", "dist", "-C", clone / "build", "--no-tests")
+    run("tar", "-xf", clone / f"build/meson-dist/highwater-{NEXT_VERSION}.tar.xz", "-C", folder)
+    return folder / f"highwater-{NEXT_VERSION}"
+
+
+@pytest.fixture(scope="module")
+def next_deb(next_release: Path, folder: Path) -> Path:
+    return package(next_release, "deb", folder)
+
+
+def workloads(guest: Guest) -> bytes:
+    chosen = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(build(guest.root)[0])) as everything,
+        tarfile.open(fileobj=chosen, mode="w") as tar,
+    ):
+        burn = everything.getmember("usr/local/bin/burn")
+        tar.addfile(burn, everything.extractfile(burn))
+    return chosen.getvalue()
+
+
+@pytest.fixture
+def clean() -> Iterator[Cluster]:
+    """A guest of this host's Debian, on which Highwater has never been."""
+    suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    usual = next(guest for guest in GUESTS.values() if guest.root.suite == suite)
+    guest = dataclasses.replace(usual, release="packages")
+    guest.launch(minutes=20)
+    try:
+        cluster = Cluster(guest)
+        cluster.run("tar -xmC /", stdin=workloads(guest))
+        assert cluster.run(INSTALLED).stdout == ""
+        yield cluster
+    finally:
+        guest.down()
+
+
+def install(cluster: Cluster, deb: Path) -> None:
+    cluster.write(f"/var/tmp/{deb.name}", deb.read_bytes())
+    cluster.run(f"dpkg --install /var/tmp/{deb.name}")
+
+
+def slurm_version() -> str:
+    return run("dpkg-query", "-Wf", "${source:Upstream-Version}", "libslurm-dev")
+
+
+def check_hardening(tree: Path) -> None:
+    def flags(name: str) -> str:
+        (path,) = [path for path in tree.rglob(name) if path.is_file()]
+        return run("readelf", "--wide", "--dynamic", "--segments", "--dyn-syms", path)
+
+    for plugin in ("jobacct_gather_highwater.so", "spank_highwater.so"):
+        assert "GNU_RELRO" in flags(plugin)
+        assert "__stack_chk_fail" in flags(plugin)
+        assert "NOW" not in flags(plugin)
+    assert "BIND_NOW" in flags("highwater-helper")
+
+
+def test_the_deb_passes_lintian(deb: Path) -> None:
+    run("lintian", "--fail-on=error,warning", deb)
+
+
+def test_the_deb_is_hardened_but_binds_the_plugins_lazily(deb: Path, tmp_path: Path) -> None:
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    check_hardening(tmp_path)
+
+
+def test_the_deb_takes_any_revision_of_its_slurm_and_no_other_version(deb: Path) -> None:
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    bounds = re.findall(r"slurm-wlm-basic-plugins \((\S+) (\S+)\)", depends)
+
+    def accepts(version: str) -> bool:
+        calls = (["dpkg", "--compare-versions", version, *bound] for bound in bounds)
+        return all(subprocess.run(call).returncode == 0 for call in calls)
+
+    release, _, micro = slurm_version().rpartition(".")
+    assert accepts(f"{release}.{micro}-1")
+    assert accepts(f"{release}.{micro}-9+deb99u9")
+    assert not accepts(f"{release}.{int(micro) - 1}-9")
+    assert not accepts(f"{release}.{int(micro) + 1}-1")
+
+
+def test_install_upgrade_under_a_job_and_remove(deb: Path, next_deb: Path, clean: Cluster) -> None:
+    install(clean, deb)
+    clean.configure(Site())
+    job = clean.sbatch(
+        "srun burn hold 100 sleep 2 ready up await go hold 50 sleep 2; srun burn hold 60",
+        "--mem-report",
+    )
+    job.await_file("up")
+
+    install(clean, next_deb)
+    assert clean.run("highwater --version").stdout == f"highwater {NEXT_VERSION}\n"
+    clean.run("systemctl restart slurmd@n1")
+    job.touch("go")
+    assert job.step("0").mib("MaxRSS") == about(150)
+    assert job.step("1").mib("MaxRSS") == about(60)
+    record = job.record()
+    assert (record["need_bytes"] / MIB, record["partial"]) == (about(150), False)
+    assert [step["step"] for step in record["steps"]] == ["batch", "0", "1"]
+    assert f"--mem={record['suggested_mem_mib']}M" in job.output()
+    assert not clean.complaints()
+    clean.run("highwater doctor --job")
+
+    assert "JobAcctGatherType" in clean.run("dpkg --remove highwater").stderr
+    assert clean.run(INSTALLED).stdout == ""
+    clean.configure(stock("cgroup"))
+    assert clean.sbatch("true").step()["State"] == "COMPLETED"
+
+
+def test_the_rpm_holds_the_plugins_and_pins_slurm(next_release: Path, folder: Path) -> None:
+    tarball = f"{folder}/clone/build/meson-dist/{next_release.name}.tar.xz"
+    rpm = package(SOURCE, "rpm", folder, tarball)
+    query = ("rpm", "--query", "--dbpath", folder / "rpmdb", "--package", rpm)
+    assert f"slurm = {slurm_version()}" in run(*query, "--requires").splitlines()
+    assert "libhighwater" not in run(*query, "--requires") + run(*query, "--provides")
+    for file in ("slurm/jobacct_gather_highwater.so", "slurm/spank_highwater.so", "bin/highwater"):
+        assert f"/{file}\n" in run(*query, "--list")
+
+
+def test_an_unknown_slurm_stops_the_build_and_names_the_file(tmp_path: Path) -> None:
+    headers = tmp_path / "include/slurm"
+    headers.parent.mkdir()
+    run("cp", "-r", "/usr/include/slurm", headers)
+    newer = r"s/\(define SLURM_VERSION_NUMBER\).*/\1 0x630500/"
+    run("sed", "-i", newer, headers / "slurm_version.h")
+    setup = ["meson", "setup", tmp_path / "build", SOURCE, f"-Dslurm_prefix={tmp_path}"]
+    done = subprocess.run(setup, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "99.05.0" in done.stdout
+    assert "plugins/slurm_internals.hpp" in done.stdout
