@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 import time
+from collections.abc import Callable
 
 from harness.cluster import Cluster
 from harness.faults import FAULTS, Victim, victim_of
@@ -14,36 +15,47 @@ from .table import header, row
 LOOKS = 4
 
 
-def _sstat_seconds(victim: Victim) -> list[float]:
-    seconds = []
-    for _ in range(5):
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.monotonic()
+    call()
+    return time.monotonic() - start
+
+
+def _medians(victim: Victim) -> list[float]:
+    """Of sstat, and of sacct, which never reaches the node and so shows only the load."""
+    sstat, sacct = [], []
+    for _ in range(3):
         time.sleep(0.7)
-        start = time.monotonic()
-        victim.job.sstat("0")
-        seconds.append(time.monotonic() - start)
-    return seconds
+        sstat.append(_seconds(lambda: victim.job.sstat("0")))
+        sacct.append(_seconds(lambda: victim.cluster.run(f"sacct -j {victim.job.id}")))
+    return [statistics.median(sstat), statistics.median(sacct)]
 
 
 def faults(cluster: Cluster, _: range) -> None:
     """How long sstat takes before and during each fault."""
-    header("Fault", "Before, median s", "During, median s", "During, slowest s")
+    header("Fault", "sstat before, s", "sstat during", "sacct before", "sacct during")
     for name, fault in FAULTS.items():
         cluster.configure(fault.site)
         with victim_of(cluster, fault) as victim:
-            before = _sstat_seconds(victim)
+            before = _medians(victim)
             with fault.during(victim):
-                during = _sstat_seconds(victim)
-        figures = (statistics.median(before), statistics.median(during), max(during))
+                during = _medians(victim)
+        figures = (before[0], during[0], before[1], during[1])
         row(name, *(f"{seconds:.2f}" for seconds in figures))
 
 
 def soak(cluster: Cluster, jobs: range) -> None:
     """What the node holds as jobs go by, with and without the plugins."""
     header("Plugin", "Jobs", *(field.name for field in dataclasses.fields(Holdings)))
-    sites = {"jobacct_gather/cgroup": stock("cgroup"), "Highwater": Site(spank="keep_size=4M")}
+    # The database and the harness's Epilog would take most of the time.
+    lean = dict.fromkeys(("AccountingStorageType", "AccountingStorageTRES", "Epilog"))
+    sites = {
+        "jobacct_gather/cgroup": stock("cgroup", **lean),
+        "Highwater": Site(slurm=lean, spank="keep_size=4M"),
+    }
     for name, site in sites.items():
         cluster.configure(site)
         for look in range(LOOKS + 1):
             if look > 0:
-                run_jobs(cluster, len(jobs) // LOOKS)
+                run_jobs(cluster, len(jobs) // LOOKS, long_every=10)
             row(name, look * (len(jobs) // LOOKS), *dataclasses.astuple(holdings(cluster)))

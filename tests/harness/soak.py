@@ -39,8 +39,9 @@ def holdings(cluster: Cluster) -> Holdings:
     )
 
 
-def run_jobs(cluster: Cluster, count: int) -> None:
-    """Each lasts long enough to start a helper and write a checkpoint."""
-    options = f"-w n1 --array=1-{count}%8 --mem=50 --output=/dev/null"
-    cluster.run(f"sbatch {options} --wrap 'exec burn hold 4 sleep 1.2'", user="user1")
+def run_jobs(cluster: Cluster, count: int, long_every: int = 1) -> None:
+    """A long job lasts until it has started a helper and written a checkpoint."""
+    options = f"-w n1 --array=1-{count}%16 --mem=50 --output=/dev/null"
+    script = f"exec burn hold 1 sleep $((SLURM_ARRAY_TASK_ID % {long_every} ? 0 : 2))"
+    cluster.run(f"sbatch {options} --wrap '{script}'", user="user1")
     poll(lambda: not cluster.run("squeue -h").stdout, "the jobs to end", 60 + 20 * count, pause=5)
