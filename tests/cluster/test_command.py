@@ -148,6 +148,7 @@ def check_show_while_running(cluster: Cluster, flat: Job) -> None:
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_running_jobs_are_seen_live_even_if_one_is_stuck(cluster: Cluster) -> None:
     with cluster.small_filesystem() as small:
         flat = cluster.sbatch(
@@ -327,6 +328,7 @@ def test_colour_needs_a_terminal_and_blocks_need_utf8(cluster: Cluster) -> None:
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_help_the_manual_and_completion_agree(cluster: Cluster) -> None:
     def complete(line: str) -> list[str]:
         script = f""". /usr/share/bash-completion/bash_completion
@@ -347,6 +349,7 @@ def test_help_the_manual_and_completion_agree(cluster: Cluster) -> None:
         assert not [option for option in re.findall(r"--[a-z-]+", usage) if option not in manual]
 
 
+@pytest.mark.anywhere
 def test_the_example_timer_feeds_the_example_alerts(cluster: Cluster) -> None:
     ended(cluster)
     examples = SOURCE / "examples/prometheus"
@@ -369,6 +372,7 @@ def test_the_example_timer_feeds_the_example_alerts(cluster: Cluster) -> None:
     assert used - set(values) == {"highwater_job_need_bytes", "highwater_job_limit_bytes"}
 
 
+@pytest.mark.anywhere
 def test_slurmdbd_slow_or_down_gets_one_sentence(cluster: Cluster) -> None:
     job = ended(cluster).single
     calls = (f"{ON_A_LOGIN_NODE} highwater show {job.id}", f"highwater advise {job.id}")

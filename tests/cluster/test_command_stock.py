@@ -10,6 +10,7 @@ from harness.sites import stock
 
 
 @pytest.mark.site(stock("cgroup"))
+@pytest.mark.anywhere
 def test_without_our_plugins_it_uses_cgroups_and_labels_its_bound(cluster: Cluster) -> None:
     script = "srun burn hold 60 rank 0 { sleep 6 ready ready } await done"
     job = cluster.sbatch(script, "-n2 --mem=400")

@@ -188,6 +188,7 @@ def test_a_spike_is_recorded_and_reported_at_any_site(cluster: Cluster, name: st
     assert not cluster.complaints()
 
 
+@pytest.mark.anywhere
 def test_both_plugins_share_one_sampler_and_one_helper(cluster: Cluster) -> None:
     job = cluster.sbatch("echo $PPID >stepd; exec burn sleep 3 ready up await go")
     job.await_file("up")
@@ -233,6 +234,7 @@ def test_a_killed_slurmstepd_leaves_its_last_checkpoint(cluster: Cluster) -> Non
 
 @pytest.mark.guests("22.05-v1", "24.11-v2")
 @pytest.mark.site(epilog="for each in /usr/local/share/epilog-*; do $each; done")
+@pytest.mark.anywhere
 def test_the_example_epilogs(cluster: Cluster) -> None:
     for example in SOURCE.glob("examples/epilog-*"):
         cluster.write(f"/usr/local/share/{example.name}", example.read_text(), 0o755)

@@ -3,8 +3,6 @@
 How fast it responds is for `tests/benchmark GUEST faults` to show.
 """
 
-import dataclasses
-
 import pytest
 
 from harness.cluster import Cluster
@@ -14,6 +12,7 @@ from harness.processes import helpers_of, thread_count
 from harness.sites import OVER_MEMORY_KILL
 
 ALSO_ON_V1 = {"mmap-lock", "helper-stopped"}
+DEAR = {"5000-processes", "300-sstats"}
 
 
 def each_fault() -> list[object]:
@@ -26,6 +25,20 @@ def each_fault() -> list[object]:
             ],
         )
         for name, fault in FAULTS.items()
+    ]
+
+
+def each_fault_without_a_cgroup_limit() -> list[object]:
+    return [
+        pytest.param(
+            name,
+            marks=[
+                pytest.mark.site(OVER_MEMORY_KILL, spank=fault.site.spank),
+                *([pytest.mark.slow] if name in DEAR else []),
+            ],
+        )
+        for name, fault in FAULTS.items()
+        if name != "thrashing"
     ]
 
 
@@ -74,15 +87,16 @@ def test_slurm_carries_on(cluster: Cluster, name: str) -> None:
 
 
 @pytest.mark.guests("22.05-v2")
-@pytest.mark.site(OVER_MEMORY_KILL)
-@pytest.mark.parametrize("name", ["mmap-lock", "frozen-cgroup", "fork-storm", "helper-stopped"])
+@pytest.mark.parametrize("name", each_fault_without_a_cgroup_limit())
 def test_over_memory_kill_still_works(cluster: Cluster, name: str) -> None:
-    fault = dataclasses.replace(FAULTS[name], options="--mem=120 --acctg-freq=1")
-    with victim_of(cluster, fault, bystander="await grow hold 120 pause") as victim:
+    fault = FAULTS[name]
+    with victim_of(
+        cluster, fault, f"await grow hold {fault.mem} pause", "--acctg-freq=1"
+    ) as victim:
         with fault.during(victim):
             if fault.stale:
                 await_staleness(victim)
             assert "exceeded memory limit" not in victim.job.read("output").lower()
             victim.job.touch("grow")
-            poll(lambda: "exceeded" in victim.job.read("output").lower(), "the step to be killed")
+            poll(lambda: "exceeded" in victim.job.read("output").lower(), "the kill", 300)
         await_end(victim)

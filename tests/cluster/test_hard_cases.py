@@ -47,12 +47,14 @@ def test_hard_case_without_a_peak_counter(cluster: Cluster, name: str) -> None:
 @pytest.mark.concurrent
 @pytest.mark.site(SLOWED)
 @pytest.mark.parametrize("name", list(HARD_CASES)[:4])
+@pytest.mark.anywhere
 def test_the_bounds_hold_when_sampling_is_slow(cluster: Cluster, name: str) -> None:
     check_bounds(run(cluster, name), HARD_CASES[name].need)
 
 
 @pytest.mark.concurrent
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.anywhere
 def test_the_bounds_hold_for_a_random_workload(cluster: Cluster, seed: int) -> None:
     job = workload(seed)
     check_bounds(cluster.sbatch(job.script, f"--mem={job.limit}").record(), job.need)
@@ -69,6 +71,7 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
         check_exact(record, KINDS[kind].need)
 
 
+@pytest.mark.anywhere
 def test_huge_pages_are_reported_apart(cluster: Cluster) -> None:
     cluster.run("sysctl vm.nr_hugepages=20")
     try:

@@ -24,6 +24,7 @@ SITE = dataclasses.replace(
     epilog='[ "$SLURM_JOB_USER" = user1 ] || highwater cgroups --epilog --format=json',
 )
 pytestmark = pytest.mark.site(SITE)
+on_v1_and_v2 = pytest.mark.guests("22.05-v1", "22.05-v2")
 
 
 def ask(cluster: Cluster, arguments: str, status: int, before: str = "") -> Any:
@@ -79,6 +80,7 @@ def test_old_leftovers_go_and_young_ones_stay(cluster: Cluster) -> None:
 
 
 @pytest.mark.usefixtures("tidy")
+@pytest.mark.anywhere
 def test_an_empty_cgroup_stays_unless_its_job_has_surely_ended(cluster: Cluster) -> None:
     # An allocation with no step has no slurmstepd, so only slurmctld knows that it is alive.
     cluster.run("salloc --no-shell -w n1 -J idle", user="user1")
@@ -121,6 +123,7 @@ def test_a_killed_slurmstepd_leaves_a_survivor_that_is_reported_and_spared(
 
 
 @pytest.mark.usefixtures("tidy")
+@on_v1_and_v2
 def test_cleaning_in_a_loop_harms_no_job(cluster: Cluster) -> None:
     logs = {node: len(cluster.slurmd_log(node)) for node in NODES}
     cluster.run("rm -f /run/stop-cleaning")
@@ -151,6 +154,7 @@ def test_cleaning_in_a_loop_harms_no_job(cluster: Cluster) -> None:
         assert not [line for line in lines if "error" in line and "cgroup" in line]
 
 
+@on_v1_and_v2
 def test_a_leaky_plugin_in_slurmd_is_caught_and_measured(cluster: Cluster) -> None:
     folder = cluster.new_folder()
     pids = {node: cluster.slurmd_pid(node) for node in NODES}
@@ -180,6 +184,7 @@ def test_a_leaky_plugin_in_slurmd_is_caught_and_measured(cluster: Cluster) -> No
     assert "leaking" in cluster.read(f"{folder}/svg")
 
 
+@pytest.mark.anywhere
 def test_an_idle_daemon_is_steady_and_its_restart_is_noticed(cluster: Cluster) -> None:
     saved = f"--save {cluster.new_folder()}/munged.csv"
     assert (
@@ -190,6 +195,7 @@ def test_an_idle_daemon_is_steady_and_its_restart_is_noticed(cluster: Cluster) -
     assert (found["verdict"], found["restarts"], found["samples"]) == ("too_early", 1, 1)
 
 
+@pytest.mark.anywhere
 def test_slurmctlds_jobs_are_counted_by_sacct(cluster: Cluster) -> None:
     call = f"leak slurmctld --once --against jobs --save {cluster.new_folder()}/slurmctld.csv"
     time.sleep(9)  # the count stays 8 s behind
@@ -243,6 +249,7 @@ def test_the_doctor_names_each_fault_of_a_broken_configless_node(cluster: Cluste
     assert "chmod go-w /run/slurm/state" in found["state-folder"]
 
 
+@pytest.mark.anywhere
 def test_the_doctor_finds_a_stuck_helper(cluster: Cluster) -> None:
     job = cluster.sbatch("burn ready started await release")
     job.await_file("started")

@@ -25,10 +25,12 @@ def mib_after(words: str, job: Job) -> float:
     return float(match[1])
 
 
+@pytest.mark.anywhere
 def test_nothing_is_said_unless_asked(cluster: Cluster) -> None:
     assert cluster.sbatch("srun burn hold 100").output() == ""
 
 
+@pytest.mark.anywhere
 def test_the_report_gives_a_request_that_works(cluster: Cluster) -> None:
     work = f"exec burn name solver write {FILE} 80 ramp 150 3 sleep 3"
     job = cluster.sbatch(work, "--mem=600 --mem-report")
@@ -43,12 +45,14 @@ def test_the_report_gives_a_request_that_works(cluster: Cluster) -> None:
     assert cluster.sbatch(work, option).step()["State"] == "COMPLETED"
 
 
+@pytest.mark.anywhere
 def test_a_batch_job_gets_one_report_for_all_its_steps(cluster: Cluster) -> None:
     job = cluster.sbatch("srun burn hold 60; srun burn hold 20", "-n2 --mem-report")
     assert job.output().count(" needed ") == 1
     assert mib_after(f"job {job.id} on n1 needed", job) == about(job.record()["need_bytes"] / MIB)
 
 
+@pytest.mark.anywhere
 def test_a_step_gets_one_report_in_the_form_it_asked(cluster: Cluster) -> None:
     job = cluster.srun("-n4 --mem-per-cpu=200 --mem-report burn hold 40 sleep 2")
     assert job.result
@@ -58,12 +62,14 @@ def test_a_step_gets_one_report_in_the_form_it_asked(cluster: Cluster) -> None:
     assert "--mem=" not in job.output()
 
 
+@pytest.mark.anywhere
 def test_salloc_passes_the_option_to_its_steps(cluster: Cluster) -> None:
     job = cluster.salloc("srun burn hold 100", "--mem-report")
     assert mib_after("needed", job) == about(100)
 
 
 @pytest.mark.site(TWO_NODES)
+@pytest.mark.anywhere
 def test_one_node_speaks_and_gives_no_request_of_its_own(cluster: Cluster) -> None:
     job = cluster.srun("-N2 -n4 --mem-report burn rank 3 { hold 150 }")
     assert job.output().count(" needed ") == 1
@@ -74,12 +80,14 @@ def test_one_node_speaks_and_gives_no_request_of_its_own(cluster: Cluster) -> No
 
 @pytest.mark.guests("22.05-v1", "24.11-v2")
 @pytest.mark.site(Site(spank="report=yes headroom=100"))
+@pytest.mark.anywhere
 def test_a_site_can_report_by_default_and_set_the_headroom(cluster: Cluster) -> None:
     job = cluster.sbatch("srun burn hold 100")
     assert job.output().count(" needed ") == 1
     assert 200 <= job.record()["suggested_mem_mib"] <= 260
 
 
+@pytest.mark.anywhere
 def test_the_report_file_belongs_to_the_user(cluster: Cluster) -> None:
     job = cluster.srun("--mem-report=memory-%j-%s-%N.json burn hold 100", user="user2")
     job.wait()
@@ -88,6 +96,7 @@ def test_the_report_file_belongs_to_the_user(cluster: Cluster) -> None:
     assert cluster.run(f"stat -c %U {name}", folder=job.folder).stdout == "user2\n"
 
 
+@pytest.mark.anywhere
 def test_the_report_file_is_written_with_the_users_rights_only(cluster: Cluster) -> None:
     private = f"{cluster.new_folder('root')}/private"
     cluster.write(private, "root's own", 0o664)
@@ -109,6 +118,7 @@ class TestOutOfMemory:
         assert "anonymous" in job.output()
         assert mib_after("at least", job) == about(150)
 
+    @pytest.mark.anywhere
     def test_a_killed_child_is_reported_though_the_script_succeeds(self, cluster: Cluster) -> None:
         job = cluster.sbatch("burn name child hold 300; sleep 2; exit 0", "--mem=150")
         assert job.output().count("killed 'child'") == 1
@@ -126,6 +136,7 @@ class TestOutOfMemory:
         assert "at the job's limit of 200M" in job.output()
         assert [victim["limit"] for victim in job.record()["oom_victims"]] == ["job"]
 
+    @pytest.mark.anywhere
     def test_names_stay_text(self, cluster: Cluster) -> None:
         name, job_name = '\x1b[2J"\n\\\udcff', '<b>$(touch x)"\x1b[2J'
         job = cluster.sbatch(
@@ -138,6 +149,7 @@ class TestOutOfMemory:
         assert all(line.isprintable() for line in job.output().split("\n"))
 
 
+@pytest.mark.anywhere
 class TestWarning:
     def test_comes_once(self, cluster: Cluster) -> None:
         job = cluster.sbatch(
@@ -158,6 +170,7 @@ class TestWarning:
         assert len(told(job)) == 1
 
 
+@pytest.mark.anywhere
 def test_a_finer_interval_gives_more_samples(cluster: Cluster) -> None:
     def late_samples(job: Job) -> int:
         times = [row[0] for row in job.record()["timeline"]]
@@ -180,6 +193,7 @@ def test_a_finer_interval_gives_more_samples(cluster: Cluster) -> None:
         ("srun --mem-interval=0 true", "ms"),
     ],
 )
+@pytest.mark.anywhere
 def test_a_bad_value_is_refused_at_submission(cluster: Cluster, call: str, accepted: str) -> None:
     result = cluster.run(call, user="user1", check=False)
     assert result.status != 0

@@ -33,16 +33,19 @@ def test_known_case(cluster: Cluster, name: str) -> None:
 
 @no_polls
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.anywhere
 def test_known_case_with_no_polls_and_no_spank_plugin(cluster: Cluster, name: str) -> None:
     check_case(cluster, name)
 
 
 # Slurm lets a job with a memory limit turn its polls off only where the site has.
 @pytest.mark.parametrize("seconds", [pytest.param(0, marks=no_polls), 1])
+@pytest.mark.anywhere
 def test_the_job_chooses_its_own_frequency(cluster: Cluster, seconds: int) -> None:
     check_case(cluster, "spike", f"--acctg-freq=task={seconds}")
 
 
+@pytest.mark.anywhere
 def test_pss_counts_shared_memory_once(cluster: Cluster) -> None:
     # Processes are read one by one, so their sum is right only while the sharing holds still.
     job = cluster.sbatch("exec burn hold 100 fork 3 { ready up await go } wait")
@@ -52,6 +55,7 @@ def test_pss_counts_shared_memory_once(cluster: Cluster) -> None:
     assert job.step().mib("TRESUsageInMax", "fs/mem_pss") == about(100)
 
 
+@pytest.mark.anywhere
 def test_the_node_figure_adds_up_only_what_coincides(cluster: Cluster) -> None:
     job = cluster.srun(
         "-n2 burn hold 40 rank 0 { alloc a 200 sleep 1 free a ready freed await done } "

@@ -8,6 +8,7 @@ from harness.cluster import Cluster
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_the_peak_is_broken_down_by_kind(cluster: Cluster) -> None:
     job = cluster.sbatch(
         f"exec burn write {FILE} 80 write /dev/shm/$SLURM_JOB_ID 40 share 30 sleep 1 "
@@ -24,6 +25,7 @@ def test_the_peak_is_broken_down_by_kind(cluster: Cluster) -> None:
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_the_largest_processes_and_the_cpu_time(cluster: Cluster) -> None:
     job = cluster.sbatch(
         "exec burn fork 1 { name small hold 40 await go } "
@@ -40,6 +42,7 @@ def test_the_largest_processes_and_the_cpu_time(cluster: Cluster) -> None:
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_squeezed_cache_shows_in_the_record_and_the_report(cluster: Cluster) -> None:
     job = cluster.sbatch(
         f"exec burn hold 60 sparse {FILE} 100 repeat 6 {{ read {FILE} }}", "--mem=120 --mem-report"

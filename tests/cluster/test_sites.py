@@ -29,6 +29,7 @@ at_each_site = pytest.mark.parametrize(
 
 @pytest.mark.concurrent
 @at_each_site
+@pytest.mark.anywhere
 def test_tasks_are_told_apart(cluster: Cluster, site: str) -> None:
     job = cluster.srun(
         f"-n2 --overcommit burn rank 0 {{ hold 20 write {site} 150 delete {site} }} "
@@ -42,6 +43,7 @@ def test_tasks_are_told_apart(cluster: Cluster, site: str) -> None:
 
 @pytest.mark.concurrent
 @at_each_site
+@pytest.mark.anywhere
 def test_the_epilog_gets_the_peak(cluster: Cluster, site: str) -> None:
     job = cluster.sbatch(f"exec burn write {FILE} 100 sleep 1 hold 150")
     assert job.step().mib("MaxRSS") == about(150)
@@ -67,6 +69,7 @@ def test_adopted_processes_count_once_in_the_extern_step(cluster: Cluster) -> No
 
 @pytest.mark.concurrent
 @pytest.mark.site(OVER_MEMORY_KILL)
+@pytest.mark.anywhere
 class TestOverMemoryKill:
     def test_kills_a_job_that_needs_too_much(self, cluster: Cluster) -> None:
         job = cluster.sbatch("exec burn hold 150 sleep 60 say survived", "--mem=100 --acctg-freq=1")
@@ -92,6 +95,7 @@ class TestOverMemoryKill:
 @pytest.mark.guests("22.05-v2", "24.11-v2")
 @pytest.mark.site(NO_PEAK_COUNTER)
 @pytest.mark.parametrize("name", ["steady", "cache"])
+@pytest.mark.anywhere
 def test_without_a_peak_counter_samples_remain(cluster: Cluster, name: str) -> None:
     job = cluster.sbatch(CASES[name].script(linger=4))
     assert job.step().mib("MaxRSS") == about(CASES[name].need)
@@ -113,6 +117,7 @@ def test_without_cgroups_the_need_is_sampled_pss(cluster: Cluster) -> None:
 @pytest.mark.site(
     slurm={"JobAcctGatherParams": "interval=soon,pss=no"}, spank="pss=no headroom=lots colour=red"
 )
+@pytest.mark.anywhere
 def test_a_bad_setting_costs_one_line_and_the_others_apply(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn hold 100 sleep 4")
     assert job.step().mib("MaxRSS") == about(100)
@@ -123,6 +128,7 @@ def test_a_bad_setting_costs_one_line_and_the_others_apply(cluster: Cluster) -> 
     assert len(cluster.complaints()) == 3
 
 
+@pytest.mark.anywhere
 def test_the_off_switch_needs_no_restart(cluster: Cluster) -> None:
     cluster.write(f"{STATE}/off")
     try:

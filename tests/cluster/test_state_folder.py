@@ -14,6 +14,7 @@ from harness.sites import STATE
 GRACE = 10
 """Seconds for which a record is kept for its Epilog, whatever the limits."""
 
+pytestmark = pytest.mark.anywhere
 one_of_each = pytest.mark.guests("22.05-v1", "24.11-v2")
 
 

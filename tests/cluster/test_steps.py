@@ -33,6 +33,7 @@ def test_each_maximum_names_its_task(cluster: Cluster, nodes: int) -> None:
 
 @pytest.mark.concurrent
 @on_one_and_two_nodes
+@pytest.mark.anywhere
 def test_total_cpu_is_what_the_tasks_used(cluster: Cluster, nodes: int) -> None:
     timed = 'exec time -f "%U %S" -o cpu.$SLURM_PROCID burn cpu 1.5'
     job = cluster.srun(f"-N{nodes} -n3 sh -c '{timed}'")
@@ -43,6 +44,7 @@ def test_total_cpu_is_what_the_tasks_used(cluster: Cluster, nodes: int) -> None:
 
 @pytest.mark.concurrent
 @on_one_and_two_nodes
+@pytest.mark.anywhere
 def test_sstat_follows_a_running_step(cluster: Cluster, nodes: int) -> None:
     job = cluster.sbatch(
         "srun burn rank 0 { hold 40 } rank 1 { hold 20 } "
@@ -82,6 +84,7 @@ def test_signals_reach_the_tasks_and_not_the_helper(cluster: Cluster) -> None:
 
 
 @pytest.mark.concurrent
+@pytest.mark.anywhere
 def test_a_suspended_job_is_measured_again_once_resumed(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn hold 50 ready up await go spike 200 sleep 1")
     job.await_file("up")

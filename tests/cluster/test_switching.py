@@ -25,7 +25,7 @@ EQUIPPED = Site(
     environment={"LD_PRELOAD": "/usr/local/lib/stand_in_hardware.so"},
     files={"/etc/slurm/acct_gather.conf": "ProfileHDF5Dir=/scratch/profiles\n"},
 )
-pytestmark = pytest.mark.site(EQUIPPED)
+pytestmark = [pytest.mark.site(EQUIPPED), pytest.mark.guests("22.05-v1", "24.11-v2")]
 
 # Evicting the file makes reading its mapping take major faults. The last sleep lets a poll see
 # the totals, and the child shows that a task's figures cover its descendants.

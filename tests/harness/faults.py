@@ -70,11 +70,15 @@ def _helper_gets(signal: str) -> Callable[[Victim], contextlib.AbstractContextMa
 
 @contextlib.contextmanager
 def _many_sstats(victim: Victim) -> Iterator[None]:
+    """Those that come after the step's end get no figures, but all must return."""
     victim.provoke()
-    call = f"sstat -nP -o MaxRSS -j {victim.job.id}.0"
-    answers = victim.cluster.run(f"for _ in $(seq 300); do {call} & done; wait", timeout=900)
-    assert len(answers.stdout.split()) == 300, answers.stderr
+    call = f"sstat -nP -o MaxRSS -j {victim.job.id}.0 >>answers"
+    script = f"for _ in $(seq 300); do {call} & done; wait"
+    victim.job.touch("answers")
+    callers = victim.cluster.start(script, folder=victim.job.folder, timeout=900)
+    poll(lambda: len(victim.job.read("answers").split()) >= 50, "the first answers", 600)
     yield
+    assert "timed out" not in callers.result().stderr
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +87,8 @@ class Fault:
     prepare: str = ""
     trouble: str = "hold 10 ready provoked"
     """What task 0 does once provoked. Growing makes a checkpoint and a reading of PSS due."""
-    options: str = ""
+    mem: int = 120
+    """MiB, which is enough."""
     site: Site = dataclasses.field(default_factory=Site)
     stale: bool = False
     """Whether the record has to say that some figures are stale."""
@@ -101,13 +106,13 @@ FAULTS = {
     ),
     "thrashing": Fault(
         trouble="hold 40 sparse big 100 map big ready provoked repeat 9999 { reread }",
-        options="--mem=110",
+        mem=110,
     ),
     "frozen-cgroup": Fault(_frozen_cgroup),
     "fork-storm": Fault(
         trouble="fork 3 { repeat 999999 { fork 4 { exit 0 } wait } } sleep 1 ready provoked"
     ),
-    "5000-processes": Fault(trouble="fork 5000 { pause } ready provoked", options="--mem=2500"),
+    "5000-processes": Fault(trouble="fork 5000 { pause } ready provoked", mem=1400),
     "helper-stopped": Fault(_helper_gets("STOP"), stale=True),
     "helper-killed": Fault(_helper_gets("KILL"), stale=True),
     "state-folder-full": Fault(_full_filesystem, site=STATE_ON_SMALL),
@@ -117,13 +122,15 @@ FAULTS = {
 
 
 @contextlib.contextmanager
-def victim_of(cluster: Cluster, fault: Fault, bystander: str = "pause") -> Iterator[Victim]:
+def victim_of(
+    cluster: Cluster, fault: Fault, bystander: str = "pause", options: str = ""
+) -> Iterator[Victim]:
     """The step, up and sampled but not yet troubled. `bystander` is what task 2 does."""
     with cluster.small_filesystem(SMALL):
         job = cluster.sbatch(
             f"srun burn rank 0 {{ {fault.prepare} ready up await provoke {fault.trouble} pause }} "
             f"rank 1 {{ await leave }} rank 2 {{ hold 30 ready held {bystander} }}",
-            f"-n3 {fault.options}",
+            f"-n3 --mem={fault.mem} {options}",
         )
         job.await_file("up")
         job.await_file("held")

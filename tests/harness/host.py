@@ -38,7 +38,7 @@ def compile_jobs() -> str:
 
 
 def say(message: str) -> None:
-    print(f"==> {message}", file=sys.stderr, flush=True)
+    print(f"==> {message}\n", end="", file=sys.stderr, flush=True)
 
 
 def tail(log: Path, lines: int) -> str:

@@ -1,8 +1,10 @@
-"""Gives tests the `cluster` fixture and the markers `guests`, `site` and `concurrent`."""
+"""Gives tests the `cluster` fixture and the markers that say where and how they run."""
 
 import contextlib
 import dataclasses
 import inspect
+import re
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -29,11 +31,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=list(GUESTS),
         help="test on this guest (default: those that are up, or else all)",
     )
+    parser.addoption("--brief", action="store_true", help="obey the markers `anywhere` and `slow`")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
         "guests(*names): run only on these guests",
+        "anywhere: with --brief, run on only one of its guests",
+        "slow: with --brief, do not run",
         "site(site, **changes): what to pass to Cluster.configure first",
         "concurrent: may run beside other such tests of the same site",
     ):
@@ -73,18 +78,31 @@ def _group(item: pytest.Item) -> tuple[str, bool, str, bool]:
     )
 
 
+def _guests_for(item: pytest.Item) -> list[str]:
+    markers = list(item.iter_markers("guests"))
+    if unknown := {name for marker in markers for name in marker.args} - set(GUESTS):
+        raise pytest.UsageError(f"{item.nodeid} names unknown guests: {unknown}")
+    guests = [name for name in GUESTS if all(name in marker.args for marker in markers)]
+    if not item.config.getoption("brief"):
+        return guests
+    if item.get_closest_marker("slow"):
+        return []
+    if not item.get_closest_marker("anywhere"):
+        return guests
+    # The tests of a special site stay together, so that only one guest restarts for it.
+    name = re.sub("|".join(GUESTS), "", item.nodeid)
+    key = name if _site(item) == Site() else repr(_site(item))
+    return [guests[zlib.crc32(key.encode()) % len(guests)]]
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     up = [name for name, guest in GUESTS.items() if guest.running()]
     chosen = config.getoption("guest") or up or list(GUESTS)
 
     def wanted(item: pytest.Item) -> bool:
-        markers = list(item.iter_markers("guests"))
-        if unknown := {name for marker in markers for name in marker.args} - set(GUESTS):
-            raise pytest.UsageError(f"{item.nodeid} names unknown guests: {unknown}")
-        # tests/run starts one pytest for each guest. The first takes the tests that need none.
-        guest = _guest(item) or next(iter(GUESTS if config.getoption("guest") else chosen))
-        return guest in chosen and all(guest in marker.args for marker in markers)
+        guest = _guest(item)
+        return guest is None or (guest in chosen and guest in _guests_for(item))
 
     items[:] = sorted(filter(wanted, items), key=_group)
 

@@ -14,12 +14,33 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from .build import build
 from .guests import GUESTS
 from .host import SOURCE, HarnessError, compile_jobs, long_step
 
 UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug=false
     -Dcpp_args=-g1""".split()
 MOST_TRIED_AGAIN = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Suite:
+    sanitizer: str
+    target: str
+    choice: str
+    asan_options: str = ""
+
+
+SUITES = {
+    "unit": Suite(
+        "-Db_sanitize=address,undefined", "meson-test-prereq", "--no-suite=threads --no-suite=leaks"
+    ),
+    "threads": Suite("-Db_sanitize=thread", "lifecycle", "--suite=threads"),
+    # AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and a count of the heap.
+    "leaks": Suite(
+        "-Dcpp_link_args=-fsanitize=address", "lifecycle", "--suite=leaks", "quarantine_size_mb=1"
+    ),
+}
 
 
 @dataclasses.dataclass
@@ -58,29 +79,30 @@ def count_cases(output: str, succeeded: bool) -> tuple[int, int]:
     return (passed or 1, 0) if succeeded else (passed or 0, failed or 1)
 
 
-def native_tests(name: str, sanitizers: str, only: str | None = None) -> Tally:
-    build = SOURCE / f"build-{name}"
+def native_tests(name: str) -> Tally:
+    suite = SUITES[name]
+    folder = SOURCE / f"build-{name}"
     build.mkdir(exist_ok=True)
-    if not (build / "build.ninja").exists():
-        setup = [*UNIT_OPTIONS, f"-Db_sanitize={sanitizers}"]
+    if not (folder / "build.ninja").exists():
         long_step(
             f"Configuring the {name} tests",
-            ["meson", "setup", build, SOURCE, *setup],
-            build / "setup.log",
+            ["meson", "setup", folder, SOURCE, *UNIT_OPTIONS, suite.sanitizer],
+            folder / "setup.log",
         )
     long_step(
-        f"Building the {name} tests, with sanitizers: {sanitizers}",
-        ["nice", "ninja", "-C", build, "-j", compile_jobs(), only or "meson-test-prereq"],
-        build / "build.log",
+        f"Building the {name} tests",
+        ["nice", "ninja", "-C", folder, "-j", compile_jobs(), suite.target],
+        folder / "build.log",
         limit=3600,
     )
-    log = build / "meson-logs/testlog.json"
+    log = folder / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
     # Older sanitizers do not start under the wider address randomisation of newer kernels.
     options = ["--no-rebuild", "--print-errorlogs", "--timeout-multiplier=10"]
     relay(
         name,
-        ["setarch", "-R", "meson", "test", "-C", build, *options, *([only] if only else [])],
+        ["setarch", "-R", "meson", "test", "-C", folder, *options, *suite.choice.split()],
+        ASAN_OPTIONS=suite.asan_options,
         UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1",
     )
     if not log.exists():
@@ -99,7 +121,7 @@ def cluster_tests(guest: str, *more: str) -> Tally:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         cache = f"-ocache_dir={GUESTS[guest].folder}/pytest"
-        options = ["-v", "--no-header", cache, f"--junitxml={report}", *more]
+        options = ["-v", "--no-header", "--durations=15", cache, f"--junitxml={report}", *more]
         status = relay(guest, [sys.executable, "-um", "pytest", f"--guest={guest}", *options])
         if status not in (0, 1) or not report.exists():
             raise HarnessError(f"pytest ended with status {status}.")
@@ -138,14 +160,14 @@ def side_by_side(parts: Mapping[str, Callable[[], Tally]]) -> dict[str, tuple[Ta
         return dict(zip(parts, pool.map(run_part, parts.values()), strict=True))
 
 
-def guest_tests() -> dict[str, tuple[Tally, float]]:
+def guest_tests(*options: str) -> dict[str, tuple[Tally, float]]:
     # A guest whose CPUs share a core spends its time waiting for the one that is not running.
     if len(os.sched_getaffinity(0)) < 2 * len(GUESTS):
         os.environ.setdefault("HIGHWATER_CPUS", "1")
     were_down = [guest for guest in GUESTS.values() if not guest.running()]
     try:
         outcomes = side_by_side(
-            {name: partial(cluster_tests, name, "--cache-clear") for name in GUESTS}
+            {name: partial(cluster_tests, name, "--cache-clear", *options) for name in GUESTS}
         )
         for name, (first, seconds) in outcomes.items():
             tally, more_seconds = run_part(partial(try_again, name, first))
@@ -156,15 +178,14 @@ def guest_tests() -> dict[str, tuple[Tally, float]]:
             guest.down()
 
 
-def main(quick: bool) -> int:
-    outcomes = side_by_side(
-        {
-            "unit": partial(native_tests, "unit", "address,undefined"),
-            "threads": partial(native_tests, "threads", "thread", only="lifecycle"),
-        }
-    )
+def main(quick: bool, full: bool) -> int:
+    # The guests' roots and builds are made meanwhile. A failure there recurs in `guest_tests`.
+    roots = set() if quick else {guest.root for guest in GUESTS.values()}
+    with ThreadPoolExecutor() as pool:
+        pool.map(build, roots)
+        outcomes = side_by_side({name: partial(native_tests, name) for name in SUITES})
     if not quick:
-        outcomes |= guest_tests()
+        outcomes |= guest_tests() if full else guest_tests("--brief")
 
     print()
     for name, (tally, seconds) in outcomes.items():
@@ -180,4 +201,4 @@ def main(quick: bool) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(quick="--quick" in sys.argv))
+    sys.exit(main(quick="--quick" in sys.argv, full="--full" in sys.argv))

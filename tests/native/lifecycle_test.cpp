@@ -1,26 +1,28 @@
+#include <malloc.h>
+
 #include <thread>
 
 #include "common/base/file.hpp"
 #include "tests/native/fake_slurm.hpp"
 #include "tests/unit/catch.hpp"
 
-#ifdef __SANITIZE_ADDRESS__
-extern "C" std::size_t __sanitizer_get_current_allocated_bytes();  // NOLINT: the sanitizer's name
-#else
-#include <malloc.h>
-#endif
+// NOLINTNEXTLINE: the sanitizers' name
+extern "C" std::size_t __sanitizer_get_current_allocated_bytes() __attribute__((weak));
 
 using namespace highwater;
 using fake::world;
 
 namespace {
 
+Bytes heap_in_use() {
+    const bool sanitized = &__sanitizer_get_current_allocated_bytes != nullptr;
+    const Bytes heap{sanitized ? __sanitizer_get_current_allocated_bytes() : mallinfo2().uordblks};
+    REQUIRE(heap > Bytes{});
+    return heap;
+}
+
 struct Holdings {
-#ifdef __SANITIZE_ADDRESS__
-    Bytes heap{__sanitizer_get_current_allocated_bytes()};
-#else
-    Bytes heap{mallinfo2().uordblks};
-#endif
+    Bytes heap = heap_in_use();
     std::size_t descriptors = list_folder("/proc/self/fd").value().size();
 };
 
@@ -53,7 +55,7 @@ TEST_CASE("the accounting plugin stands down if Slurm's struct has changed") {
 }
 
 // A helper costs more than all the rest, so most of the steps meet the failure to start one.
-TEST_CASE("25,000 steps leave nothing behind") {
+TEST_CASE("25,000 steps leave nothing behind", "[long]") {
     world().set_need(mib(100));
     std::optional<Holdings> early;
     int wrong = 0;
@@ -70,7 +72,7 @@ TEST_CASE("25,000 steps leave nothing behind") {
     CHECK(late.heap < early->heap + kib(23));  // under a byte a step
 }
 
-TEST_CASE("a step of thirty days holds no more at its end than after five") {
+TEST_CASE("a step of thirty days holds no more at its end than after five", "[long]") {
     world().set_need(mib(100));
     world().helper_installed = true;
     fake::Step step(fake::most_tasks, "min_interval=1h");

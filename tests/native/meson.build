@@ -14,11 +14,7 @@ lifecycle = executable(
   export_dynamic: true,
   dependencies: [catch_main, slurm_headers, fmt, threads, dependency('dl')],
 )
-test(
-  'lifecycle',
-  lifecycle,
-  args: get_option('b_sanitize') == 'thread' ? ['[threads]'] : [],
-  depends: plugins + [helper],
-  timeout: 180,
-)
+foreach suite, cases : {'plugins': '~[long]', 'threads': '[threads]', 'leaks': '[long]'}
+  test(suite, lifecycle, args: cases, suite: suite, depends: plugins + [helper], timeout: 180)
+endforeach
 alias_target('lifecycle', lifecycle, plugins, helper)
