@@ -11,6 +11,7 @@ from .table import header, row
 PACKAGES = "xz-utils sqlite3 python3-numpy default-jre-headless openmpi-bin python3-mpi4py"
 FOLDER = "/scratch/programs"
 AMPLE = 600
+JAVA = "java -Xint -XX:+UseSerialGC -XX:+AlwaysPreTouch"
 
 INPUTS = rf"""
 mkdir -p {FOLDER} && cd {FOLDER} && [ ! -e text ] || exit 0
@@ -58,7 +59,10 @@ PROGRAMS = {
     "g++": Program(f"g++ -std=c++20 -c {FOLDER}/map.cpp"),
     "SQLite": Program(f"sqlite3 db 'pragma cache_size=-40000; {TABLE}' && rm db"),
     "NumPy": Program("python3 -c 'import numpy; a = numpy.ones(8 << 20); (a + a).sum()'"),
-    "JVM": Program("java -Xint -Xms96m -Xmx96m -XX:+UseSerialGC -XX:+AlwaysPreTouch -version"),
+    "JVM": Program(f"{JAVA} -Xms96m -Xmx96m -version"),
+    "JVM, heap of half its --mem": Program(
+        f"{JAVA} -Xm{{s,x}}$((SLURM_MEM_PER_NODE / 2))m -version", adapts=True
+    ),
     "multiprocessing": Program(f"python3 -c '{POOL}'"),
     "Open MPI": Program(
         "env -i PATH=$PATH HOME=$HOME mpirun --oversubscribe --bind-to none -n 2 "

@@ -10,7 +10,8 @@ become_root() {
 }
 
 require_for_building() {
-    require_for_compiling python3 ccache catch2
+    require python3 ccache catch2
+    require_for_compiling
 }
 
 require_for_guests() {

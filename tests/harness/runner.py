@@ -36,7 +36,7 @@ SUITES = {
         "-Db_sanitize=address,undefined", "meson-test-prereq", "--no-suite=threads --no-suite=leaks"
     ),
     "threads": Suite("-Db_sanitize=thread", "lifecycle", "--suite=threads"),
-    # AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and a count of the heap.
+    # AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and the heap's size.
     "leaks": Suite(
         "-Dcpp_link_args=-fsanitize=address", "lifecycle", "--suite=leaks", "quarantine_size_mb=1"
     ),
@@ -82,7 +82,7 @@ def count_cases(output: str, succeeded: bool) -> tuple[int, int]:
 def native_tests(name: str) -> Tally:
     suite = SUITES[name]
     folder = SOURCE / f"build-{name}"
-    build.mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
     if not (folder / "build.ninja").exists():
         long_step(
             f"Configuring the {name} tests",

@@ -177,7 +177,7 @@ def test_an_unknown_slurm_stops_the_build_and_names_the_file(tmp_path: Path) -> 
     run("cp", "-r", "/usr/include/slurm", headers)
     newer = r"s/\(define SLURM_VERSION_NUMBER\).*/\1 0x630500/"
     run("sed", "-i", newer, headers / "slurm_version.h")
-    setup = ["meson", "setup", tmp_path / "build", SOURCE, f"-Dslurm_prefix={tmp_path}"]
+    setup = ["meson", "setup", f"{tmp_path}/build", str(SOURCE), f"-Dslurm_prefix={tmp_path}"]
     done = subprocess.run(setup, capture_output=True, text=True)
     assert done.returncode != 0
     assert "99.05.0" in done.stdout
