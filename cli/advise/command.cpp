@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
@@ -68,7 +68,8 @@ Result<std::vector<std::string>> selection_of(const Arguments& arguments,
     if (ids.empty() && !since) since = "30d";
 
     std::vector<std::string> selection;
-    if (!ids.empty()) selection.push_back(fmt::format("--jobs={}", fmt::join(ids, ",")));
+    if (!ids.empty())
+        selection.push_back(fmt::format("--jobs={}", joined({ids.begin(), ids.end()}, ",")));
     if (name && sacct_can_match(*name)) selection.push_back("--name=" + *name);
     if (user) selection.push_back("--user=" + *user);
     if (since) selection.push_back("--starttime=" + start_time(*since));

@@ -1,6 +1,6 @@
 #include "cli/advise/series.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +8,7 @@
 
 #include "cli/shell/table.hpp"
 #include "cli/slurm/job_id.hpp"
+#include "common/base/text.hpp"
 #include "common/render/format.hpp"
 
 namespace highwater::cli {
@@ -118,7 +119,7 @@ std::vector<std::string> series_lines(const Series& series) {
     if (series.killed > 0) {
         const auto unnamed = series.killed - series.killed_ids.size();
         add("killed", fmt::format("{} ran out of memory: {}{}", series.killed,
-                                  fmt::join(series.killed_ids, ", "),
+                                  joined(series.killed_ids, ", "),
                                   unnamed > 0 ? fmt::format(" and {} more", unnamed) : ""));
     }
     if (series.unfinished > 0) add("left out", counted(series.unfinished, "job") + " yet to end");
@@ -164,13 +165,13 @@ std::string series_json(const Series& series) {
     add("need_p99_bytes", json_size(series.needs.quantile(0.99)));
     add("need_max_bytes", json_size(series.needs.quantile(1)));
     add("oom_runs", series.killed);
-    add("oom_jobs", fmt::format("[{}]", fmt::join(killed, ",")));
+    add("oom_jobs", fmt::format("[{}]", joined(killed, ",")));
     add("suggested_mem_mib", json_size(series.mem, mib(1)));
     add("suggestion_is_minimum", series.killed > 0);
     add("requested_gib_hours",
         series.requests.count() > 0 ? fmt::format("{}", series.requested_gib_hours) : "null");
     add("freed_gib_hours", freed ? fmt::format("{}", *freed) : "null");
-    return fmt::format("{{{}}}\n", fmt::join(keys, ","));
+    return fmt::format("{{{}}}\n", joined(keys, ","));
 }
 
 }  // namespace highwater::cli

@@ -4,12 +4,6 @@
 
 namespace highwater::health {
 
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-    std::string text;
-    for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
-    return text;
-}
-
 std::string wrapped(std::string_view text, std::string_view lead, std::size_t width) {
     std::string lines(lead);
     std::size_t used = lead.size();

@@ -20,7 +20,7 @@ using Names = std::vector<std::string>;
 // Steps save a checkpoint twice a minute, so an older one is from a slurmstepd that has died.
 constexpr Milliseconds checkpoint_life = 2min;
 
-std::string joined(const std::string& folder, const std::string& name) {
+std::string path_in(const std::string& folder, const std::string& name) {
     return folder + "/" + name;
 }
 
@@ -34,14 +34,14 @@ std::vector<SlurmFolder> slurm_folders(const CgroupMount& mount) {
     constexpr std::string_view scope = "slurmstepd.scope";
     std::vector<SlurmFolder> folders;
     for (const std::string& top : names_in(mount.point)) {
-        const std::string path = joined(mount.point, top);
+        const std::string path = path_in(mount.point, top);
         if (top == "slurm") folders.push_back({path, ""});
         if (top.starts_with("slurm_")) folders.push_back({path, top.substr(top.find('_') + 1)});
         if (mount.version == CgroupVersion::v1 || !top.ends_with(".slice")) continue;
         for (const std::string& name : names_in(path)) {
             if (!name.ends_with(scope)) continue;
             folders.push_back(
-                {joined(path, name), name.substr(0, rise(scope.size() + 1, name.size()))});
+                {path_in(path, name), name.substr(0, rise(scope.size() + 1, name.size()))});
         }
     }
     return folders;

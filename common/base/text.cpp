@@ -55,6 +55,12 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     return parts;
 }
 
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+    std::string text;
+    for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
+    return text;
+}
+
 std::string unescape(std::string_view text, std::string_view mark, int base) {
     std::string plain;
     while (!text.empty()) {

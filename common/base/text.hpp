@@ -22,6 +22,7 @@ std::string_view take_until(std::string_view& text, char separator);
 
 // The parts between separators. Empty parts are left out.
 std::vector<std::string_view> split(std::string_view text, char separator);
+std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 
 // Undoes the kernel's escapes of four characters: `mark`, then a byte's number in `base`.
 std::string unescape(std::string_view text, std::string_view mark, int base);

@@ -1,9 +1,10 @@
 #include "common/render/report.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
+#include "common/base/text.hpp"
 #include "common/record/advice.hpp"
 
 namespace highwater {
@@ -138,7 +139,7 @@ private:
             names.push_back(
                 fmt::format("{} {}", printable(process.name, charset_), size_text(size)));
         }
-        return fmt::format("{}", fmt::join(names, ", "));
+        return joined(names, ", ");
     }
 
     [[nodiscard]] std::string cache() const {
@@ -183,7 +184,7 @@ private:
         if (step_ != nullptr ? step_->stale : record_.stale()) {
             notes.emplace_back("stale: some readings did not come in time");
         }
-        return fmt::format("{}", fmt::join(notes, "; "));
+        return joined(notes, "; ");
     }
 
     [[nodiscard]] std::string next_time() const {
@@ -227,7 +228,7 @@ std::string breakdown_text(const Breakdown& held) {
     add(held.locked, "locked files");
     add(held.kernel, "kernel");
     add(held.swap, "swapped out");
-    return fmt::format("{}", fmt::join(parts, ", "));
+    return joined(parts, ", ");
 }
 
 }  // namespace highwater

@@ -56,6 +56,7 @@ void ProcessWatch::note_request(Clock::time_point now, std::optional<Bytes> need
 }
 
 void ProcessWatch::absorb(ScanReply reply, Clock::time_point now) {
+    scan_time_ = reply.other_time;
     scan_budget_.spend(reply.other_time, now);
     pss_budget_.spend(reply.pss_time, now);
 

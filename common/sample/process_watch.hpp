@@ -16,6 +16,9 @@ public:
 
     [[nodiscard]] bool is_due(Clock::time_point now) const;
 
+    // Judged by the last one. With thousands of processes, no reader could wait for a scan.
+    [[nodiscard]] bool scan_takes_under(Clock::duration time) const { return scan_time_ < time; }
+
     // Memory that moves makes the next scan come sooner.
     void note_movement(Bytes moved) { moved_ += moved; }
 
@@ -53,6 +56,7 @@ private:
     Clock::time_point requested_at_ = started_;
     Bytes moved_;
     std::size_t process_count_ = 0;
+    Microseconds scan_time_{};
     Budget scan_budget_{0.002, 1s};
     Budget pss_budget_;
 

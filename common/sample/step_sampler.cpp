@@ -112,9 +112,11 @@ void StepSampler::refresh(Clock::time_point deadline) {
     sample(memory_ ? memory_->sample_every_task() : Bytes{});
     changed_ = true;
 
-    // A helper that is still busy with an earlier scan is not waited for.
+    // A helper that is still busy with an earlier scan is not waited for. Without cgroups, a scan
+    // that comes late is still the only news of the need.
     const auto now = Clock::now();
-    if (now < deadline && !helper_->busy_since()) {
+    const bool in_time = memory_ ? processes_.scan_takes_under(deadline - now) : now < deadline;
+    if (in_time && !helper_->busy_since()) {
         scan(now);
         if (helper_->busy_since()) take_reply(deadline);
     } else if (memory_) {

@@ -34,7 +34,12 @@ def _medians(victim: Victim) -> list[float]:
 def faults(cluster: Cluster, _: range) -> None:
     """How long sstat takes before and during each fault."""
     header("Fault", "sstat before, s", "sstat during", "sacct before", "sacct during")
-    for name, fault in FAULTS.items():
+    # Under these two, Slurm and the emulator are slow whatever the plugin.
+    beside_stock = {
+        f"{name}, jobacct_gather/cgroup": dataclasses.replace(FAULTS[name], site=stock("cgroup"))
+        for name in ("5000-processes", "300-sstats")
+    }
+    for name, fault in sorted({**FAULTS, **beside_stock}.items()):
         cluster.configure(fault.site)
         with victim_of(cluster, fault) as victim:
             before = _medians(victim)

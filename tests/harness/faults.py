@@ -135,7 +135,8 @@ def victim_of(
         job.await_file("up")
         job.await_file("held")
         victim = Victim(cluster, job, stepd_pid(cluster, job.id))
-        victim.helper()
+        if cluster.site.spank is not None:
+            victim.helper()
         try:
             yield victim
         finally:

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "cli/health/wording.hpp"
 #include "cli/shell/table.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::cgroups {
 namespace {
@@ -23,8 +23,7 @@ std::string summary(const Audit& found) {
     if (const std::size_t uncertain = found.count(Standing::uncertain); uncertain > 0) {
         sentences.push_back("Cannot tell whether " + counted(uncertain, "job") + " ended.");
     }
-    return sentences.empty() ? "No ended job left a cgroup behind."
-                             : health::joined(sentences, " ");
+    return sentences.empty() ? "No ended job left a cgroup behind." : joined(sentences, " ");
 }
 
 std::string survivors_text(const std::vector<health::Process>& survivors) {
@@ -35,7 +34,7 @@ std::string survivors_text(const std::vector<health::Process>& survivors) {
     }
     if (survivors.size() > most_named)
         names.push_back(fmt::format("{} more", survivors.size() - most_named));
-    return health::joined(names, ", ");
+    return joined(names, ", ");
 }
 
 std::string table_text(const std::vector<Leftover>& leftovers, Charset charset) {
@@ -47,7 +46,7 @@ std::string table_text(const std::vector<Leftover>& leftovers, Charset charset) 
                         std::string(standing_text(each.standing)), duration_text(contents.age),
                         contents.unreadable ? "?" : std::to_string(contents.pids.size()),
                         cli::size_cell(contents.pinned),
-                        printable(health::joined(each.controllers, ","), charset)});
+                        printable(joined(each.controllers, ","), charset)});
     }
     const auto lines = cli::aligned(rows, "<<<>>><");
     std::string text = lines.front() + "\n";

@@ -10,6 +10,7 @@
 #include "cli/shell/program.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::doctor {
 namespace {
@@ -60,7 +61,7 @@ std::string report_text(const Checks& checks, const cli::Terminal& terminal) {
         failed.empty()
             ? terminal.styled("This node is sound, with " + cli::counted(notes, "note") + ".",
                               cli::Style::good)
-            : terminal.styled("Failed: " + health::joined(failed, ", ") + ".", cli::Style::bad);
+            : terminal.styled("Failed: " + joined(failed, ", ") + ".", cli::Style::bad);
     return summary + "\n\n" + body;
 }
 

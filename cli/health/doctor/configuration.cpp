@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "cli/health/doctor/checks.hpp"
-#include "cli/health/wording.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 
@@ -113,7 +112,7 @@ private:
         } else {
             add(Level::note, "accounting",
                 "slurmdbd keeps the need, but not every figure beside it",
-                "Add " + health::joined(missing, ",") + " to AccountingStorageTRES in slurm.conf.");
+                "Add " + joined(missing, ",") + " to AccountingStorageTRES in slurm.conf.");
         }
     }
 
@@ -132,8 +131,8 @@ private:
                             site_.plugstack_path.value_or("")));
             return;
         }
-        const std::string quoted = fmt::format("{}:{} has '{}'", line->file, line->number,
-                                               health::joined(line->words, " "));
+        const std::string quoted =
+            fmt::format("{}:{} has '{}'", line->file, line->number, joined(line->words, " "));
         const std::string fix =
             fmt::format("Start that line of plugstack.conf with 'optional {}'.", spank_file);
         const Text keyword = line->words[0];

@@ -7,6 +7,7 @@
 
 #include "cli/health/wording.hpp"
 #include "cli/shell/table.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::leak {
 namespace {
@@ -56,7 +57,7 @@ std::string still_needed(const Trend& trend, Axis axis) {
         needs.push_back(axis == Axis::jobs ? counted(more, "more job")
                                            : long_time_text(more) + " more");
     }
-    return health::joined(needs, " and ");
+    return joined(needs, " and ");
 }
 
 cli::Style style_of(Verdict verdict) {
@@ -70,7 +71,7 @@ std::string forecast_text(const Forecast& forecast) {
     std::vector<std::string> waits;
     if (forecast.jobs) waits.push_back(counted(std::ceil(*forecast.jobs), "more job"));
     if (forecast.seconds) waits.push_back(long_time_text(*forecast.seconds));
-    return fmt::format("At this rate it reaches {} in {}.", limit, health::joined(waits, ", or "));
+    return fmt::format("At this rate it reaches {} in {}.", limit, joined(waits, ", or "));
 }
 
 std::string table_text(const Diagnosis& diagnosis) {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "cli/health/leak/probe.hpp"
-#include "cli/health/wording.hpp"
 #include "cli/shell/terminal.hpp"
 #include "cli/slurm/site.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::leak {
 
@@ -34,7 +34,7 @@ Result<health::Process> Watch::locate() const {
         pids.push_back(std::to_string(process.pid));
     }
     return fail(Error{fmt::format("several processes are called {}; give one of the pids {}",
-                                  target_.name, health::joined(pids, ", ")),
+                                  target_.name, joined(pids, ", ")),
                       ESRCH});
 }
 
