@@ -1,10 +1,10 @@
 """Steps of very many tasks, and jobs of very many steps."""
 
+import json
 import time
 
 from harness.accounting import MIB
 from harness.cluster import Cluster
-from harness.host import poll
 from harness.jobs import Job
 from harness.sites import Site
 
@@ -54,9 +54,11 @@ def many_steps(cluster: Cluster, _: range) -> None:
         cpu += (last[0] - first[0]) / elapsed / len(sampled)
         wakeups += (last[1] - first[1]) / elapsed / len(sampled)
 
-    cluster.run("pkill -x burn")
-    poll(lambda: cluster.run("pgrep slurmstepd", check=False).status, "the steps to end", 900, 5)
-    cluster.cancel_all()
-    need = job.record()["need_bytes"] / MIB
+    shown = json.loads(cluster.run(f"highwater show {job.id} --from=node --format=json").stdout)
+    need = f"{shown['need_bytes'] / MIB:.0f}"
     header("Steps", "CPU a step", "Wake-ups a second a step", "Job's need, MiB", "Lines logged")
-    row(len(stepds), f"{cpu:.3%}", f"{wakeups:.2f}", f"{need:.0f}", len(cluster.complaints()))
+    row(len(stepds), f"{cpu:.3%}", f"{wakeups:.2f}", need, len(cluster.complaints()))
+
+    # All at once, their ends would swamp an emulated node.
+    cluster.run("for task in $(pgrep -x burn); do kill $task; sleep 1; done", timeout=900)
+    cluster.cancel_all()
