@@ -23,7 +23,10 @@ bool HelperKeeper::ready() {
 
     auto started = HelperProcess::start(*program_, HelperProcess::Role::watch);
     if (!started) {
-        note_failure(started.error().message + "; check the installation with 'highwater doctor'");
+        if (started.error().code != ESRCH || !excuse_false_start()) {
+            note_failure(started.error().message +
+                         "; check the installation with 'highwater doctor'");
+        }
         return false;
     }
     helper_ = std::move(*started);
@@ -52,7 +55,9 @@ std::optional<ScanReply> HelperKeeper::reply(Clock::time_point deadline) {
         return wire::read<ScanReply>(*frame);
     }
     if (helper_->gone()) {
-        if (!killed_) note_failure("the helper has ended");
+        if (!killed_ && (helper_->progress() || !excuse_false_start())) {
+            note_failure("the helper has ended");
+        }
         helper_.reset();
         busy_since_.reset();
     } else if (busy_since_ && !killed_) {
@@ -64,7 +69,7 @@ std::optional<ScanReply> HelperKeeper::reply(Clock::time_point deadline) {
 void HelperKeeper::kill_if_stuck() {
     const auto now = Clock::now();
     if (now - *busy_since_ < 500ms) return;
-    if (const ScanProgress progress = helper_->progress(); progress != progress_) {
+    if (const auto progress = helper_->progress().value_or(ScanProgress{}); progress != progress_) {
         progress_ = progress;
         progress_seen_ = now;
     }
@@ -82,6 +87,12 @@ void HelperKeeper::kill_if_stuck() {
                         "for a file system",
                         progress_.reading));
     }
+}
+
+// Until it has left the step's cgroups, a helper is hit by any SIGKILL meant for the step.
+bool HelperKeeper::excuse_false_start() {
+    restart_at_ = Clock::now() + pause_;
+    return !std::exchange(false_start_excused_, true);
 }
 
 void HelperKeeper::note_failure(const std::string& what) {

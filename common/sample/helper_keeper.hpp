@@ -33,6 +33,7 @@ public:
 
 private:
     void kill_if_stuck();
+    bool excuse_false_start();
     void note_failure(const std::string& what);
 
     std::shared_ptr<const HelperProgram> program_;
@@ -40,6 +41,7 @@ private:
     std::optional<HelperProcess> helper_;
     bool killed_ = false;
     bool failed_ = false;
+    bool false_start_excused_ = false;
     Clock::time_point restart_at_;
     Milliseconds pause_ = 1s;
 

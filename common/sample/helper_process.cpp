@@ -113,9 +113,10 @@ std::optional<std::string> HelperProcess::receive(Clock::time_point deadline) {
     }
 }
 
-ScanProgress HelperProcess::progress() const {
+std::optional<ScanProgress> HelperProcess::progress() const {
     ScanProgress progress;
-    return pread(progress_.get(), &progress, sizeof progress, 0) > 0 ? progress : ScanProgress{};
+    if (pread(progress_.get(), &progress, sizeof progress, 0) <= 0) return std::nullopt;
+    return progress;
 }
 
 pollfd HelperProcess::awaited() const {

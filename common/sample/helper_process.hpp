@@ -46,8 +46,10 @@ public:
 
     [[nodiscard]] bool gone() const { return gone_; }
     [[nodiscard]] bool has_unsent() const { return !unsent_.empty(); }
-    [[nodiscard]] ScanProgress progress() const;
     [[nodiscard]] pollfd awaited() const;
+
+    // There is none until the helper has left the step's cgroups.
+    [[nodiscard]] std::optional<ScanProgress> progress() const;
 
 private:
     HelperProcess() = default;

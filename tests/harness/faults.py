@@ -23,7 +23,10 @@ class Victim:
     stepd: int
 
     def helper(self) -> int:
-        return poll(lambda: helpers_of(self.cluster, self.stepd, "watch"), "the helper")[0]
+        pid = poll(lambda: helpers_of(self.cluster, self.stepd, "watch"), "the helper")[0]
+        maps = f"/proc/{pid}/maps"
+        poll(lambda: "highwater-progress" in self.cluster.read(maps), "it to leave the step")
+        return pid
 
     def provoke(self) -> None:
         self.job.touch("provoke")

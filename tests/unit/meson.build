@@ -9,6 +9,7 @@ test(
   executable(
     'common_test',
     'cgroup_test.cpp',
+    'helper_keeper_test.cpp',
     'model_test.cpp',
     'options_test.cpp',
     'orphan_test.cpp',
