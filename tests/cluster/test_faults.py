@@ -15,14 +15,17 @@ ALSO_ON_V1 = {"mmap-lock", "helper-stopped"}
 DEAR = {"5000-processes", "300-sstats"}
 
 
+def guests_for(name: str) -> list[str]:
+    """The dear ones go to the guest that has the least else to do."""
+    if name in DEAR:
+        return ["22.05-v1"]
+    return ["24.11-v2", "22.05-v1"] if name in ALSO_ON_V1 else ["24.11-v2"]
+
+
 def each_fault() -> list[object]:
     return [
         pytest.param(
-            name,
-            marks=[
-                pytest.mark.site(fault.site),
-                pytest.mark.guests("24.11-v2", *(["22.05-v1"] if name in ALSO_ON_V1 else [])),
-            ],
+            name, marks=[pytest.mark.site(fault.site), pytest.mark.guests(*guests_for(name))]
         )
         for name, fault in FAULTS.items()
     ]

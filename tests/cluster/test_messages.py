@@ -134,7 +134,9 @@ class TestOutOfMemory:
             "burn write /dev/shm/$SLURM_JOB_ID 100; srun burn hold 150", "--mem=200"
         )
         assert "at the job's limit of 200M" in job.output()
-        assert [victim["limit"] for victim in job.record()["oom_victims"]] == ["job"]
+        # If the victim is slow to give its memory back, the kernel kills srun as well.
+        victims = job.record()["oom_victims"]
+        assert (victims[0]["name"], {victim["limit"] for victim in victims}) == ("burn", {"job"})
 
     @pytest.mark.anywhere
     def test_names_stay_text(self, cluster: Cluster) -> None:
