@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/file.hpp"
 #include "common/read/cgroup_files.hpp"
 #include "common/read/slurm_cgroups.hpp"
 

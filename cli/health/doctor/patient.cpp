@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/health/doctor/checks.hpp"
+#include "common/base/file.hpp"
 #include "common/read/cgroup_files.hpp"
 
 namespace highwater::doctor {
