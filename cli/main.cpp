@@ -2,9 +2,11 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "cli/command.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -20,13 +22,8 @@ void declare(CLI::App& parser, const Option& option) {
 }
 
 Result<> check_choice(const Option& option, const std::string& name, const std::string& value) {
-    std::string listed;
-    for (const std::string& choice : option.choices) {
-        if (choice == value) return {};
-        listed += (listed.empty() ? "" : ", ") + choice;
-    }
-    if (listed.empty()) return {};
-    return fail(name + " cannot be '" + value + "'; choose one of " + listed);
+    if (option.choices.empty() || std::ranges::count(option.choices, value) > 0) return {};
+    return fail(name + " cannot be '" + value + "'; choose one of " + joined(option.choices, ", "));
 }
 
 Result<Arguments> collect(const CLI::App& parser, const Command& command) {

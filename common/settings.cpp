@@ -98,11 +98,10 @@ Result<> apply_setting(Settings& settings, Text token) {
     const std::string name = lower_case(trim(take_until(value, '=')));
     const auto* key = std::ranges::find(setting_keys, name, &Key::name);
     if (key == setting_keys.end()) {
-        std::string names;
-        for (const Key& each : setting_keys)
-            names.append(names.empty() ? "" : ", ").append(each.name);
-        return fail(
-            fmt::format("ignoring the unknown setting '{}'; the settings are {}", token, names));
+        std::vector<std::string> names(setting_keys.size());
+        std::ranges::transform(setting_keys, names.begin(), &Key::name);
+        return fail(fmt::format("ignoring the unknown setting '{}'; the settings are {}", token,
+                                joined(names, ", ")));
     }
     if (!key->set(settings, trim(value))) {
         return fail(fmt::format("ignoring '{}' and using the default; {} takes {}", token,

@@ -34,7 +34,7 @@ def _medians(victim: Victim) -> list[float]:
 def faults(cluster: Cluster, _: range) -> None:
     """How long sstat takes before and during each fault."""
     header("Fault", "sstat before, s", "sstat during", "sacct before", "sacct during")
-    # Under these two, Slurm and the emulator are slow whatever the plugin.
+    # These two load Slurm itself, so its own plugin gives the scale.
     beside_stock = {
         f"{name}, jobacct_gather/cgroup": dataclasses.replace(FAULTS[name], site=stock("cgroup"))
         for name in ("5000-processes", "300-sstats")
