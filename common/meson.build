@@ -1,38 +1,15 @@
+# Each folder uses only those before it in this list.
+common_sources = files('settings.cpp')
+common_dependencies = [fmt, json, threads]
+foreach folder : ['base', 'model', 'record', 'advice', 'kernel', 'store', 'render', 'sampler']
+  subdir(folder)
+endforeach
+
 common_library = static_library(
   'common',
-  'base/file.cpp',
-  'base/text.cpp',
-  'model/estimator.cpp',
-  'model/gap.cpp',
-  'model/pace.cpp',
-  'model/timeline.cpp',
-  'read/cgroup.cpp',
-  'read/cgroup_v1.cpp',
-  'read/cgroup_v2.cpp',
-  'read/control_file.cpp',
-  'read/kernel_log.cpp',
-  'read/proc.cpp',
-  'read/slurm_cgroups.cpp',
-  'record/advice.cpp',
-  'record/json.cpp',
-  'record/record.cpp',
-  'record/state_folder.cpp',
-  'render/format.cpp',
-  'render/report.cpp',
-  'sample/helper_keeper.cpp',
-  'sample/helper_process.cpp',
-  'sample/job_watch.cpp',
-  'sample/memory_watch.cpp',
-  'sample/orphan.cpp',
-  'sample/process_watch.cpp',
-  'sample/step_monitor.cpp',
-  'sample/step_sampler.cpp',
-  'sample/step_setup.cpp',
-  'sample/watched_cgroup.cpp',
-  'sample/worker.cpp',
-  'settings.cpp',
+  common_sources,
   include_directories: root,
-  dependencies: [fmt, json, threads],
+  dependencies: common_dependencies,
 )
 
 common = declare_dependency(

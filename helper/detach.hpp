@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/read/slurm_cgroups.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 
 namespace highwater {
 

@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "common/base/text.hpp"
-#include "common/sample/protocol.hpp"
-#include "common/sample/wire.hpp"
+#include "common/sampler/protocol.hpp"
+#include "common/sampler/wire.hpp"
 #include "helper/archive.hpp"
 #include "helper/detach.hpp"
 #include "helper/expiry.hpp"

@@ -9,8 +9,8 @@
 
 #include "common/base/cpu_clock.hpp"
 #include "common/base/text.hpp"
-#include "common/read/cgroup.hpp"
-#include "common/read/control_file.hpp"
+#include "common/kernel/cgroup.hpp"
+#include "common/kernel/control_file.hpp"
 #include "helper/numa.hpp"
 
 namespace highwater {

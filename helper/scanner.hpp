@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "common/sample/protocol.hpp"
+#include "common/sampler/protocol.hpp"
 
 namespace highwater {
 

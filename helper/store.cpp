@@ -7,7 +7,7 @@
 
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
-#include "common/record/state_folder.hpp"
+#include "common/store/state_folder.hpp"
 #include "helper/archive.hpp"
 #include "helper/safe_folder.hpp"
 

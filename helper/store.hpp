@@ -1,8 +1,8 @@
-// Writes records into the state folder, whose layout common/record/state_folder.hpp gives.
+// Writes records into the state folder, whose layout common/store/state_folder.hpp gives.
 #pragma once
 
 #include "common/base/file.hpp"
-#include "common/sample/protocol.hpp"
+#include "common/sampler/protocol.hpp"
 
 namespace highwater {
 

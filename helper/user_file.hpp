@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/result.hpp"
-#include "common/sample/protocol.hpp"
+#include "common/sampler/protocol.hpp"
 
 namespace highwater {
 

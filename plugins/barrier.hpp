@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/sample/step_monitor.hpp"
+#include "common/sampler/step_monitor.hpp"
 #include "plugins/spank_api.hpp"
 
 #define HIGHWATER_EXPORT extern "C" __attribute__((visibility("default")))

@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "common/record/advice.hpp"
+#include "common/advice/advice.hpp"
 
 namespace highwater::cli {
 namespace {

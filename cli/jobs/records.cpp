@@ -8,7 +8,7 @@
 #include "cli/shell/terminal.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
-#include "common/record/state_folder.hpp"
+#include "common/store/state_folder.hpp"
 
 namespace highwater::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "cli/jobs/records.hpp"
 #include "cli/slurm/site.hpp"
 #include "common/base/text.hpp"
-#include "common/record/state_folder.hpp"
+#include "common/store/state_folder.hpp"
 
 namespace highwater::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/read/slurm_cgroups.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 #include "common/record/record.hpp"
 
 namespace highwater::cli {

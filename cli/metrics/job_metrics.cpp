@@ -7,7 +7,7 @@
 
 #include "cli/jobs/records.hpp"
 #include "cli/metrics/exposition.hpp"
-#include "common/record/state_folder.hpp"
+#include "common/store/state_folder.hpp"
 
 namespace highwater::cli {
 namespace {

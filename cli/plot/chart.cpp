@@ -8,7 +8,7 @@
 #include "cli/plot/svg.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/slurm/job_id.hpp"
-#include "common/record/advice.hpp"
+#include "common/advice/advice.hpp"
 #include "common/render/report.hpp"
 
 namespace highwater::cli {

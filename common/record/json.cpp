@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "common/record/advice.hpp"
+#include "common/advice/advice.hpp"
 #include "common/record/keys.hpp"
 
 namespace highwater {

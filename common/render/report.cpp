@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "common/advice/advice.hpp"
 #include "common/base/text.hpp"
-#include "common/record/advice.hpp"
 
 namespace highwater {
 namespace {

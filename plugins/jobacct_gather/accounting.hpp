@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "common/sample/step_monitor.hpp"
+#include "common/sampler/step_monitor.hpp"
 #include "plugins/jobacct_gather/accounts.hpp"
 #include "plugins/jobacct_gather/devices.hpp"
 #include "plugins/jobacct_gather/profile.hpp"

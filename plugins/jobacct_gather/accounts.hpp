@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/base/result.hpp"
-#include "common/sample/snapshot.hpp"
+#include "common/sampler/snapshot.hpp"
 #include "plugins/slurm_internals.hpp"
 
 namespace highwater {

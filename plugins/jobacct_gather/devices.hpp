@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "common/sample/snapshot.hpp"
-#include "common/sample/worker.hpp"
+#include "common/base/worker.hpp"
+#include "common/sampler/snapshot.hpp"
 #include "plugins/slurm_internals.hpp"
 
 namespace highwater {

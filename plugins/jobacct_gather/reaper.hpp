@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "common/read/control_file.hpp"
-#include "common/read/proc.hpp"
+#include "common/kernel/control_file.hpp"
+#include "common/kernel/proc.hpp"
 
 namespace highwater {
 

@@ -7,7 +7,7 @@
 
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
-#include "common/read/slurm_cgroups.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 
 namespace highwater {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 
 #include "common/base/text.hpp"
-#include "common/record/state_folder.hpp"
-#include "common/sample/wire.hpp"
+#include "common/sampler/wire.hpp"
+#include "common/store/state_folder.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/slurm_internals.hpp"
 #include "plugins/spank/step_context.hpp"

@@ -11,7 +11,7 @@
 #include <csignal>
 #include <tuple>
 
-#include "common/read/heap_gauge.hpp"
+#include "common/kernel/heap_gauge.hpp"
 
 namespace highwater {
 namespace {

@@ -5,7 +5,7 @@
 
 namespace highwater {
 
-// See common/read/heap_gauge.hpp.
+// See common/kernel/heap_gauge.hpp.
 Result<Descriptor> open_heap_gauge();
 void update_heap_gauge(const Descriptor& gauge);
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "common/record/json.hpp"
-#include "common/sample/wire.hpp"
+#include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/inheritance.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/render/report.hpp"
-#include "common/sample/step_monitor.hpp"
+#include "common/sampler/step_monitor.hpp"
 #include "plugins/spank/options.hpp"
 #include "plugins/spank/step_context.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/render/format.hpp"
-#include "common/sample/step_setup.hpp"
+#include "common/sampler/step_setup.hpp"
 #include "plugins/spank_api.hpp"
 
 namespace highwater {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/kernel_log.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 #include "common/model/gap.hpp"
-#include "common/read/cgroup_files.hpp"
-#include "common/read/kernel_log.hpp"
-#include "common/read/slurm_cgroups.hpp"
 #include "common/render/format.hpp"
-#include "common/sample/protocol.hpp"
+#include "common/sampler/protocol.hpp"
 #include "plugins/spank/options.hpp"
 
 using namespace highwater;

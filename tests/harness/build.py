@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import tarfile
 from pathlib import Path
 
@@ -18,16 +19,16 @@ mount --bind "$4" "$root/ccache"
 mount --rbind /dev "$root/dev"
 mount -t proc proc "$root/proc"
 mount -t tmpfs tmp "$root/tmp"
-exec env -i PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 CCACHE_DIR=/ccache JOBS="$5" \
-    nice chroot "$root" sh -ec "$6"
+exec env -i PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 CCACHE_DIR=/ccache JOBS="$5" OPTIMIZATION="$6" \
+    nice chroot "$root" sh -ec "$7"
 """
 
 COMPILE = """
 project() {
     source=$1 build=/build/$2
     shift 2
-    [ -e "$build/build.ninja" ] ||
-        meson setup "$build" "$source" -Ddebug=false -Doptimization=2 -Dwerror=true "$@"
+    [ -e "$build/build.ninja" ] || meson setup "$build" "$source" \
+        -Ddebug=false -Doptimization="$OPTIMIZATION" -Dwerror=true "$@"
     ninja -C "$build" -j "$JOBS"
     meson install -C "$build" --no-rebuild --quiet --destdir /build/stage
 }
@@ -45,15 +46,17 @@ def _undated(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def build(root: Root) -> tuple[bytes, str]:
     """A tar of what Highwater and the workloads install, and a digest of its contents."""
     root.ensure()
-    folder: Path = workspace() / f"build-{root.folder.name}"
+    optimization = os.environ.get("HIGHWATER_OPTIMIZATION", "2")
+    folder: Path = workspace() / f"build-{root.folder.name}-O{optimization}"
     compiler_cache = CACHE / "ccache"
     with locked(folder):
         folder.mkdir(exist_ok=True)
         compiler_cache.mkdir(exist_ok=True)
         mounts = (root.tree, SOURCE, folder, compiler_cache)
+        arguments = (*mounts, compile_jobs(), optimization, COMPILE)
         long_step(
             f"Building for Debian {root.suite}",
-            ["unshare", "--mount", "sh", "-ec", ENTER, "enter", *mounts, compile_jobs(), COMPILE],
+            ["unshare", "--mount", "sh", "-ec", ENTER, "enter", *arguments],
             folder / "build.log",
         )
         archive = io.BytesIO()

@@ -8,11 +8,12 @@ from pathlib import Path
 from .host import CACHE, HarnessError, digest, locked, long_step
 
 SYSTEM = """systemd systemd-sysv udev dbus kmod iproute2 procps linux-image-cloud-amd64
-    initramfs-tools e2fsprogs python3 strace jq time acl man-db numactl bash-completion"""
+    initramfs-tools e2fsprogs python3 strace jq time acl man-db numactl bash-completion
+    nfs-kernel-server bpftool"""
 SLURM = """slurmd slurmctld slurmdbd slurm-client slurm-wlm-mysql-plugin slurm-wlm-hdf5-plugin
     hdf5-tools libslurm-dev munge mariadb-server"""
 TOOLCHAIN = """g++ ccache meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-dev libexpected-dev
-    libhwloc-dev libcgroup-dev scdoc"""
+    libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev clang scdoc"""
 
 # With Debian 13's libmariadb3, slurmdbd dies on its first query (error 5027).
 OLDER_MARIADB_CLIENT = """chroot "$1" sh -ec 'cd /tmp
@@ -39,7 +40,8 @@ WantedBy=multi-user.target
 PREPARE = f"""cat > "$1/etc/systemd/system/harness.service" <<END\n{AGENT_UNIT}END
     chroot "$1" sh -ec '
     systemctl enable harness
-    systemctl disable slurmd slurmctld slurmdbd mariadb munge
+    systemctl disable slurmd slurmctld slurmdbd mariadb munge nfs-server nfs-client.target \
+        rpcbind rpcbind.socket
     systemctl mask getty.target apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service \
         e2scrub_all.timer fstrim.timer dpkg-db-backup.timer man-db.timer
     useradd -m -u 2001 -s /bin/bash user1

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdarg>
 
-#include "common/sample/protocol.hpp"
+#include "common/sampler/protocol.hpp"
 #include "tests/native/fake_slurm.hpp"
 
 using fake::world;

@@ -1,9 +1,9 @@
-#include "common/read/cgroup.hpp"
+#include "common/kernel/cgroup.hpp"
 
 #include <fmt/core.h>
 
-#include "common/read/cgroup_files.hpp"
-#include "common/read/slurm_cgroups.hpp"
+#include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/seeded.hpp"
 #include "tests/unit/temp_tree.hpp"

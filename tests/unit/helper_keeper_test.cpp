@@ -1,4 +1,4 @@
-#include "common/sample/helper_keeper.hpp"
+#include "common/sampler/helper_keeper.hpp"
 
 #include <thread>
 

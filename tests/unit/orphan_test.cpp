@@ -1,4 +1,4 @@
-#include "common/sample/orphan.hpp"
+#include "common/base/orphan.hpp"
 
 #include <sys/wait.h>
 

@@ -1,8 +1,8 @@
-#include "common/read/proc.hpp"
+#include "common/kernel/proc.hpp"
 
 #include <fmt/core.h>
 
-#include "common/read/kernel_log.hpp"
+#include "common/kernel/kernel_log.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/seeded.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "common/sample/process_watch.hpp"
-#include "common/sample/wire.hpp"
+#include "common/sampler/process_watch.hpp"
+#include "common/sampler/wire.hpp"
 #include "helper/numa.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"

@@ -4,8 +4,8 @@
 
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
-#include "common/record/state_folder.hpp"
-#include "common/sample/step_setup.hpp"
+#include "common/sampler/step_setup.hpp"
+#include "common/store/state_folder.hpp"
 #include "helper/archive.hpp"
 #include "helper/expiry.hpp"
 #include "helper/safe_folder.hpp"

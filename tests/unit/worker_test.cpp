@@ -1,4 +1,4 @@
-#include "common/sample/worker.hpp"
+#include "common/base/worker.hpp"
 
 #include <future>
 

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "common/base/file.hpp"
-#include "common/read/cgroup_files.hpp"
-#include "common/read/slurm_cgroups.hpp"
+#include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/slurm_cgroups.hpp"
 
 #ifdef HIGHWATER_HAS_LIBCGROUP
 #include <libcgroup.h>

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/read/cgroup.hpp"
+#include "common/kernel/cgroup.hpp"
 
 namespace highwater::cgroups {
 

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "common/base/file.hpp"
-#include "common/read/cgroup_files.hpp"
-#include "common/read/proc.hpp"
+#include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/proc.hpp"
 
 namespace highwater::cgroups {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/health/doctor/checks.hpp"
 #include "common/base/file.hpp"
-#include "common/read/cgroup_files.hpp"
+#include "common/kernel/cgroup_files.hpp"
 
 namespace highwater::doctor {
 

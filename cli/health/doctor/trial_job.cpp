@@ -7,8 +7,8 @@
 #include "cli/shell/program.hpp"
 #include "cli/slurm/accounting.hpp"
 #include "common/base/text.hpp"
-#include "common/record/state_folder.hpp"
 #include "common/render/format.hpp"
+#include "common/store/state_folder.hpp"
 
 namespace highwater::doctor {
 namespace {

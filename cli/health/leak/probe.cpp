@@ -6,7 +6,7 @@
 
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
-#include "common/read/heap_gauge.hpp"
+#include "common/kernel/heap_gauge.hpp"
 
 namespace highwater::leak {
 namespace {

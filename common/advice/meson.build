@@ -1,0 +1,3 @@
+common_sources += files(
+  'advice.cpp',
+)

@@ -1,0 +1,6 @@
+common_sources += files(
+  'file.cpp',
+  'orphan.cpp',
+  'text.cpp',
+  'worker.cpp',
+)

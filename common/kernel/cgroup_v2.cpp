@@ -1,0 +1,128 @@
+#include <algorithm>
+
+#include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/control_file.hpp"
+
+namespace highwater {
+namespace {
+
+std::optional<Bytes> in_pages(std::optional<std::uint64_t> count) {
+    return count ? std::optional(pages(*count)) : std::nullopt;
+}
+
+class CgroupV2 final : public Cgroup {
+public:
+    explicit CgroupV2(std::string folder) : folder_(std::move(folder)) {}
+
+    Result<MemoryReading> memory() override {
+        const auto charged = current_.read_bytes();
+        if (!charged) return fail(charged.error());
+        const auto text = stat_.read();
+        if (!text) return fail(text.error());
+
+        // The peaks are read after memory.stat, so that they cover all that it shows.
+        const auto recent_peak = restarted_ ? known(recent_peak_.read_bytes()) : std::nullopt;
+        restarted_ = recent_peak_.restart_peak();
+        const auto peak = known(peak_.read_bytes());  // Linux 5.19
+        const auto charged_after = current_.read_bytes();
+        if (!charged_after) return fail(charged_after.error());
+
+        const Counters stat(*text);
+        auto reading = parse_stat_v2(stat, std::min(*charged, *charged_after));
+        if (!reading) return reading;
+        reading->held.swap = swap(stat);
+        reading->drift = distance(*charged, *charged_after);
+        reading->peak = peak;
+        reading->recent_peak = recent_peak;
+        return reading;
+    }
+
+    bool changed_since(const MemoryReading& earlier) override {
+        return known(current_.read_bytes()) != earlier.charged ||
+               known(peak_.read_bytes()) != earlier.peak;
+    }
+
+    [[nodiscard]] std::optional<CpuTime> cpu() const override {
+        const std::string text = text_of(file("cpu.stat"));
+        const Counters stat(text);
+        const auto user = stat.number("user_usec");
+        const auto system = stat.number("system_usec");
+        if (!user || !system) return std::nullopt;
+        return CpuTime{Microseconds(*user), Microseconds(*system)};
+    }
+
+    [[nodiscard]] CgroupDetails details() const override {
+        const std::string pressure = text_of(file("memory.pressure"));
+        return {
+            .limit = parse_limit(text_of(file("memory.max"))),
+            .limit_hits = event("max"),
+            .some_stalled = parse_stall(pressure, "some"),
+            .all_stalled = parse_stall(pressure, "full"),
+            .on_numa_node =
+                parse_numa_stat(text_of(file("memory.numa_stat")),
+                                {"active_anon", "inactive_anon", "unevictable"}, Bytes{1}),
+        };
+    }
+
+    [[nodiscard]] std::optional<std::uint64_t> oom_kills() const override {
+        return event("oom_kill");
+    }
+
+private:
+    [[nodiscard]] std::string file(const char* name) const { return folder_ + "/" + name; }
+
+    [[nodiscard]] std::optional<std::uint64_t> event(std::string_view key) const {
+        return Counters(text_of(file("memory.events"))).number(key);
+    }
+
+    // Nothing reaches swap except through reclaim. A page in the swap cache is in memory too.
+    Bytes swap(const Counters& stat) {
+        if (stat.number("pgscan") == 0U && stat.number("pgsteal") == 0U) return {};
+        return swap_.read_bytes().value_or(Bytes{}) - stat.total({"swapcached"});
+    }
+
+    std::string folder_;
+    ControlFile current_{file("memory.current")};
+    ControlFile stat_{file("memory.stat")};
+    ControlFile swap_{file("memory.swap.current")};
+    ControlFile peak_{file("memory.peak")};
+    ControlFile recent_peak_{file("memory.peak")};
+    bool restarted_ = false;
+};
+
+}  // namespace
+
+Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
+    const auto lists = parse_lru_lists(stat, "", "anon");
+    if (!lists) return fail(lists.error());
+
+    // Linux 5.18 added the sum of all kernel memory. Before, pipe buffers and the like show only
+    // as what is left of the total.
+    const Bytes sockets = stat.total({"sock"});
+    const Bytes itemised = stat.total(
+        {"slab_reclaimable", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"});
+    const Bytes left_over = charged - lists->need() - lists->cache - sockets;
+    const Bytes kernel = stat.bytes("kernel").value_or(std::max(itemised, left_over));
+    const Bytes reclaimable = stat.total({"slab_reclaimable"});
+
+    MemoryReading reading;
+    reading.held = *lists;
+    // zswap's compressed pages are counted at their full size, as swap.
+    reading.held.kernel = kernel + sockets - reclaimable - stat.total({"zswap"});
+    reading.held.cache += reclaimable;
+    reading.charged = charged;
+    reading.mapped = stat.total({"file_mapped"});
+    reading.faults = stat.number("pgfault").value_or(0);
+    reading.major_faults = stat.number("pgmajfault").value_or(0);
+    reading.huge_faults = stat.number("thp_fault_alloc");
+    reading.evicted = in_pages(stat.number("pgsteal"));
+    reading.refaulted = in_pages(stat.number("workingset_refault_file"));
+    if (!reading.refaulted) reading.refaulted = in_pages(stat.number("workingset_refault"));
+    return reading;
+}
+
+std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path) {
+    return std::make_unique<CgroupV2>(path.memory);
+}
+
+}  // namespace highwater

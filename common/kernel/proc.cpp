@@ -1,0 +1,112 @@
+#include "common/kernel/proc.hpp"
+
+#include <algorithm>
+
+#include "common/base/text.hpp"
+
+namespace highwater {
+namespace {
+
+Microseconds from_ticks(std::uint64_t ticks) {
+    static const auto per_second = static_cast<std::uint64_t>(sysconf(_SC_CLK_TCK));
+    return Microseconds(ticks * (1'000'000 / per_second));
+}
+
+}  // namespace
+
+std::optional<ProcessStat> parse_process_stat(std::string_view text) {
+    // The name may hold parentheses itself, but nothing after it does.
+    const auto open = text.find('(');
+    const auto close = text.rfind(')');
+    if (open == std::string_view::npos || close == std::string_view::npos || close < open) {
+        return std::nullopt;
+    }
+    const auto fields = split(text.substr(close + 1), ' ');
+
+    // Fields go by their numbers in proc(5), where the one after the name is the third.
+    bool complete = true;
+    const auto field = [&](std::size_t number) {
+        const auto value =
+            number - 3 < fields.size() ? parse_number(fields[number - 3]) : std::nullopt;
+        complete = complete && value;
+        return value.value_or(0);
+    };
+    ProcessStat stat;
+    constexpr std::uint64_t fork_no_exec = 0x40;  // PF_FORKNOEXEC
+    stat.only_forked = (field(9) & fork_no_exec) != 0;
+    stat.major_faults = field(12) + field(13);
+    stat.cpu = {from_ticks(field(14) + field(16)), from_ticks(field(15) + field(17))};
+    stat.virtual_size = Bytes{field(23)};
+    stat.resident = pages(field(24));
+    stat.last_cpu = static_cast<unsigned>(field(39));
+    if (!complete) return std::nullopt;
+    stat.name = text.substr(open + 1, close - open - 1);
+    stat.state = fields[0][0];
+    return stat;
+}
+
+std::optional<IoCounts> parse_process_io(std::string_view text) {
+    const Counters io(text);
+    const auto read = io.bytes("rchar");
+    const auto written = io.bytes("wchar");
+    if (!read || !written) return std::nullopt;
+    return IoCounts{*read, *written};
+}
+
+std::optional<ProcessStatus> parse_process_status(std::string_view text) {
+    const Counters status(text);
+    if (!status.bytes("RssAnon")) return std::nullopt;
+    return ProcessStatus{status.total({"RssAnon", "RssShmem", "VmSwap"}),
+                         status.total({"HugetlbPages"})};
+}
+
+std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text) {
+    const Counters sizes(text);
+    const auto all = sizes.bytes("Pss");
+    if (!all) return std::nullopt;
+    return ProportionalSize{*all, *all - sizes.total({"Pss_File"}) + sizes.total({"SwapPss"})};
+}
+
+std::vector<pid_t> parse_pids(std::string_view text) {
+    std::vector<pid_t> pids;
+    for (const auto line : split(text, '\n')) {
+        for (const auto word : split(line, ' ')) {
+            if (const auto pid = parse_number<pid_t>(word); pid > 0) pids.push_back(*pid);
+        }
+    }
+    std::ranges::sort(pids);
+    pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+    return pids;
+}
+
+std::optional<NodeActivity> parse_vmstat(std::string_view text) {
+    const Counters vmstat(text);
+    const auto freed = vmstat.number("pgfree");
+    const auto faults = vmstat.number("pgfault");
+    const auto dirtied = vmstat.number("nr_dirtied");
+    if (!freed || !faults || !dirtied) return std::nullopt;
+    const auto count = [&](std::string_view key) { return vmstat.number(key).value_or(0); };
+
+    NodeActivity node;
+    node.allocated = pages(vmstat.sum_with_prefix("pgalloc_"));
+    node.freed = pages(*freed + count("pglazyfree"));      // MADV_FREE turns need into cache
+    node.cached = pages(*dirtied) + kib(count("pgpgin"));  // in KiB, despite its name
+    node.swapped_out = pages(count("pswpout") + count("zswpout") + count("swpout_zero"));
+    if (vmstat.number("pgsteal_file")) {  // Linux 5.8; older counters leave out cgroups' reclaim
+        node.evicted = pages(count("pgsteal_file") + count("pgsteal_anon"));
+    }
+    node.faults = *faults;
+    node.huge_faults = count("thp_fault_alloc");
+    node.numa_faults = count("numa_hint_faults");
+    return node;
+}
+
+std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text) {
+    for (auto line : split(text, '\n')) {
+        if (take_until(line, ':').find("MHz") == std::string_view::npos) continue;
+        return parse_number<std::uint32_t>(take_until(line, '.'));
+    }
+    return std::nullopt;
+}
+
+}  // namespace highwater

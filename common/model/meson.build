@@ -1,0 +1,6 @@
+common_sources += files(
+  'estimator.cpp',
+  'gap.cpp',
+  'pace.cpp',
+  'timeline.cpp',
+)

@@ -1,0 +1,4 @@
+common_sources += files(
+  'json.cpp',
+  'record.cpp',
+)

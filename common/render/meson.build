@@ -1,0 +1,4 @@
+common_sources += files(
+  'format.cpp',
+  'report.cpp',
+)

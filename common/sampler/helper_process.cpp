@@ -1,0 +1,142 @@
+#include "common/sampler/helper_process.hpp"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "common/base/orphan.hpp"
+#include "common/sampler/wire.hpp"
+
+namespace highwater {
+namespace {
+
+constexpr Milliseconds write_patience = 2s;
+
+Result<pid_t> start_helper(const HelperProgram& program, const char* role,
+                           const std::vector<Handover>& handovers) {
+    return program.file().and_then([&](const Descriptor& file) {
+        return start_orphan(
+            file, {program.path(), role, HIGHWATER_VERSION, std::to_string(getpid())}, handovers);
+    });
+}
+
+// Closing a pipe's write end signals the owner of its read end. With SIGKILL as that signal, the
+// helper dies with slurmstepd even if it is stopped or asleep on a lock, and is no child of it.
+bool arm_lifeline(const Descriptor& read_end, pid_t group) {
+    return fcntl(read_end.get(), F_SETOWN, -group) == 0 &&
+           fcntl(read_end.get(), F_SETSIG, SIGKILL) == 0 &&
+           fcntl(read_end.get(), F_SETFL, O_ASYNC) == 0;
+}
+
+Result<HelperProcess> start_writer(const HelperProgram& program, const std::string& frame) {
+    auto helper = HelperProcess::start(program, HelperProcess::Role::write);
+    if (!helper) return helper;
+    helper->send(frame);
+    if (helper->receive(Clock::now() + helper_start_patience)) return helper;
+    if (helper->gone()) return fail(Error{program.path() + " ended as it started", ESRCH});
+    return fail(Error{"the node is too busy to start a writer in time", ETIMEDOUT});
+}
+
+}  // namespace
+
+HelperProgram::HelperProgram(std::string path)
+    : path_(std::move(path)), file_(open_file(path_, O_PATH)) {}
+
+Result<HelperProcess> HelperProcess::start(const HelperProgram& program, Role role) {
+    HelperProcess helper;
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        return fail_call("make a socket for", program.path());
+    }
+    helper.socket_ = Descriptor(ends[0]);
+    const Descriptor socket(ends[1]);
+
+    Descriptor lifeline;
+    if (role == Role::watch) {
+        if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_call("make a pipe for", program.path());
+        lifeline = Descriptor(ends[0]);
+        helper.lifeline_ = Descriptor(ends[1]);
+        helper.progress_ = Descriptor(memfd_create("highwater-progress", MFD_CLOEXEC));
+        if (!helper.progress_) return fail_call("share memory with", program.path());
+    }
+
+    const auto pid = role == Role::write
+                         ? start_helper(program, "write", {{&socket, helper_socket}})
+                         : start_helper(program, "watch",
+                                        {{&socket, helper_socket},
+                                         {&lifeline, helper_lifeline},
+                                         {&helper.progress_, helper_progress}});
+    if (!pid) return fail(pid.error());
+    if (lifeline && !arm_lifeline(lifeline, *pid)) return fail_call("hold on to", program.path());
+    return helper;
+}
+
+void HelperProcess::send(const std::string& frame) {
+    unsent_ += frame;
+    send_some();
+}
+
+void HelperProcess::send_some() {
+    if (unsent_.empty()) return;
+    const ssize_t sent =
+        ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent >= 0) {
+        unsent_ = unsent_.substr(static_cast<std::size_t>(sent));
+        unsent_.shrink_to_fit();
+    } else if (errno != EAGAIN && errno != EINTR) {
+        gone_ = true;
+    }
+}
+
+void HelperProcess::receive_some() {
+    std::array<char, 16384> block{};
+    ssize_t length = 0;
+    do {
+        length = recv(socket_.get(), block.data(), block.size(), MSG_DONTWAIT);
+        if (length > 0) received_.append(block.data(), static_cast<std::size_t>(length));
+    } while (length == static_cast<ssize_t>(block.size()));
+    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR)) gone_ = true;
+}
+
+std::optional<std::string> HelperProcess::receive(Clock::time_point deadline) {
+    while (true) {
+        send_some();
+        receive_some();
+        if (auto frame = wire::next_frame(received_)) return frame;
+        const auto left = std::chrono::ceil<Milliseconds>(deadline - Clock::now());
+        if (gone_ || left <= 0ms) return std::nullopt;
+        pollfd watched = awaited();
+        poll(&watched, 1, static_cast<int>(left.count()));
+    }
+}
+
+std::optional<ScanProgress> HelperProcess::progress() const {
+    ScanProgress progress;
+    if (pread(progress_.get(), &progress, sizeof progress, 0) <= 0) return std::nullopt;
+    return progress;
+}
+
+pollfd HelperProcess::awaited() const {
+    return {socket_.get(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+}
+
+Result<std::string> write_through_helper(const HelperProgram& program, const std::string& frame) {
+    // Until it has left the step's cgroup, a helper is hit by any SIGKILL meant for the step.
+    auto helper = start_writer(program, frame);
+    if (!helper && helper.error().code == ESRCH) helper = start_writer(program, frame);
+    if (!helper) return fail(helper.error());
+
+    const auto answer = helper->receive(Clock::now() + write_patience);
+    if (!answer && !helper->gone()) {
+        return fail(Error{"the file system did not answer in time", ETIMEDOUT});
+    }
+    auto written = wire::read<Written>(answer.value_or(""));
+    if (!written) return fail(program.path() + " ended without an answer");
+    if (!written->error.empty()) return fail(written->error);
+    return std::move(written->record);
+}
+
+}  // namespace highwater

@@ -1,0 +1,156 @@
+// What slurmstepd asks of a helper, and what it is told.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "common/kernel/proc.hpp"
+#include "common/record/record.hpp"
+#include "common/settings.hpp"
+
+namespace highwater {
+
+// The descriptors that a helper starts with.
+constexpr int helper_socket = 3;
+constexpr int helper_lifeline = 4;  // when its other end closes, the kernel kills the helper
+constexpr int helper_progress = 5;  // a file that holds one ScanProgress
+
+// Tells a slow scan from a stuck one, and which process it is stuck on.
+struct ScanProgress {
+    pid_t reading = 0;
+    std::uint32_t count = 0;
+
+    bool operator==(const ScanProgress&) const = default;
+};
+
+enum class MessageKind : char {
+    scan,
+    scanned,
+    save_step,
+    close_job,
+    write_for_user,
+    ready,
+    written
+};
+
+struct ScanTarget {
+    std::uint32_t task = 0;  // an index that the reply repeats
+    std::string cgroup;      // a folder whose processes count; if empty, the root's descendants do
+    pid_t root = 0;
+
+    static auto fields(auto& self) { return std::tie(self.task, self.cgroup, self.root); }
+};
+
+// A process that several targets cover counts for the first.
+struct ScanRequest {
+    static constexpr auto kind = MessageKind::scan;
+    std::vector<ScanTarget> targets;
+    std::vector<pid_t> avoid;  // these have hung a helper
+    bool pss = false;
+    bool numa = false;
+
+    static auto fields(auto& self) {
+        return std::tie(self.targets, self.avoid, self.pss, self.numa);
+    }
+};
+
+// Sums over a target's processes.
+struct ProcessTotals {
+    Bytes virtual_size;
+    Bytes resident;
+    Bytes huge_pages;
+    IoCounts io;
+    CpuTime cpu;
+    std::uint64_t major_faults = 0;
+    std::uint32_t frequency = 0;  // of the CPU that the first process last ran on; 0 if unknown
+
+    std::optional<Bytes> pss;     // only if every process was read
+    std::optional<Bytes> needed;  // from PSS, or for a process too large, from its cheap counters
+    bool complete = true;         // no process was avoided
+};
+
+struct TargetScan {
+    std::uint32_t task = 0;
+    std::vector<pid_t> pids;
+    ProcessTotals totals;
+
+    static auto fields(auto& self) { return std::tie(self.task, self.pids, self.totals); }
+};
+
+struct ScanReply {
+    static constexpr auto kind = MessageKind::scanned;
+    std::vector<TargetScan> targets;
+    std::vector<ProcessRecord> largest;  // only with PSS
+    std::vector<unsigned> local_nodes;  // the NUMA nodes near the processes' CPUs; empty if unknown
+    Microseconds pss_time{};            // for which the processes' mmap locks were held
+    Microseconds other_time{};
+    bool sharing_changed = false;  // while PSS was being read, so that its sum is off
+
+    static auto fields(auto& self) {
+        return std::tie(self.targets, self.largest, self.local_nodes, self.pss_time,
+                        self.other_time, self.sharing_changed);
+    }
+};
+
+struct SaveStep {
+    static constexpr auto kind = MessageKind::save_step;
+    std::string dir;
+    std::uint32_t job = 0;
+    uid_t uid = 0;
+    std::string piece;  // the file's name
+    std::string record;
+    bool want_job = false;  // reply with the record of the whole job so far
+
+    static auto fields(auto& self) {
+        return std::tie(self.dir, self.job, self.uid, self.piece, self.record, self.want_job);
+    }
+};
+
+struct CloseJob {
+    static constexpr auto kind = MessageKind::close_job;
+    std::string dir;
+    std::string archive;
+    Retention keep;
+    std::uint32_t job = 0;
+    uid_t uid = 0;
+    std::string node;
+    std::optional<std::uint32_t> restart_count;
+
+    static auto fields(auto& self) {
+        return std::tie(self.dir, self.archive, self.keep, self.job, self.uid, self.node,
+                        self.restart_count);
+    }
+};
+
+struct Identity {
+    uid_t uid = 0;
+    gid_t gid = 0;
+    std::vector<gid_t> groups;
+
+    static auto fields(auto& self) { return std::tie(self.uid, self.gid, self.groups); }
+};
+
+struct WriteForUser {
+    static constexpr auto kind = MessageKind::write_for_user;
+    Identity user;
+    std::string path;
+    std::string text;
+
+    static auto fields(auto& self) { return std::tie(self.user, self.path, self.text); }
+};
+
+// A writer's first message: from now on, any delay is the file system's.
+struct Ready {
+    static constexpr auto kind = MessageKind::ready;
+};
+
+struct Written {
+    static constexpr auto kind = MessageKind::written;
+    std::string error;  // empty if all went well
+    std::string record;
+
+    static auto fields(auto& self) { return std::tie(self.error, self.record); }
+};
+
+}  // namespace highwater

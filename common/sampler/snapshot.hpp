@@ -1,0 +1,47 @@
+// What the sampler publishes for Slurm's threads to copy from.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "common/kernel/proc.hpp"
+
+namespace highwater {
+
+struct TaskIdentity {
+    std::uint32_t id = 0;
+    pid_t pid = 0;  // 0 for an extern step that has no process
+};
+
+struct TaskFigures {
+    std::uint32_t id = 0;
+    bool ended = false;
+
+    std::optional<Bytes> current_need;
+    std::optional<Need> need;
+    std::optional<Bytes> charged_peak;
+    std::optional<Bytes> pss_peak;
+    std::optional<Bytes> virtual_size;
+    std::optional<Bytes> virtual_peak;
+    std::optional<CpuTime> cpu;
+    std::optional<IoCounts> io;
+    std::optional<std::uint64_t> major_faults;
+    std::optional<std::uint32_t> frequency;  // the mean, weighted by CPU time
+    std::vector<pid_t> pids;
+};
+
+struct Snapshot {
+    std::vector<TaskFigures> tasks;  // in order of their ids
+    std::optional<Need> job_need;    // on this node, without slurmstepd
+    Bytes stepd;
+    std::size_t oom_victims = 0;
+    bool from_cgroups = false;
+    Clock::time_point needs_read_at;  // of the tasks' `current_need`
+
+    [[nodiscard]] const TaskFigures* task(std::uint32_t id) const {
+        const auto found = std::ranges::lower_bound(tasks, id, {}, &TaskFigures::id);
+        return found != tasks.end() && found->id == id ? &*found : nullptr;
+    }
+};
+
+}  // namespace highwater

@@ -1,0 +1,42 @@
+// What a plugin tells the sampler before the tasks start.
+#pragma once
+
+#include <functional>
+
+#include "common/base/worker.hpp"
+#include "common/record/record.hpp"
+#include "common/sampler/protocol.hpp"
+
+namespace highwater {
+
+struct NearLimit {
+    Bytes need;
+    Bytes limit;
+    std::vector<pid_t> processes;  // the step's
+};
+
+struct Warning {
+    unsigned percent = 0;
+    std::function<void(NearLimit)> give;  // called once, on the sampler's thread: it must not block
+};
+
+// Only the SPANK plugin knows whose job this is, so only with it are there records.
+struct Recording {
+    JobFacts job;
+    std::string step;
+    std::optional<Bytes> step_request;
+};
+
+struct StepSetup {
+    Settings settings;
+    Log log;
+    std::string helper_path;
+    std::optional<Recording> recording;
+    std::optional<Warning> warning;
+    std::string proc = "/proc";
+};
+
+// Asks for a record of one step to be saved in the state folder.
+SaveStep save_request(const Record& record, const std::string& dir);
+
+}  // namespace highwater
