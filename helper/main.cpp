@@ -12,12 +12,12 @@
 #include "common/base/text.hpp"
 #include "common/sampler/protocol.hpp"
 #include "common/sampler/wire.hpp"
-#include "helper/archive.hpp"
+#include "common/store/archive.hpp"
+#include "common/store/expiry.hpp"
+#include "common/store/user_file.hpp"
+#include "common/store/writer.hpp"
 #include "helper/detach.hpp"
-#include "helper/expiry.hpp"
 #include "helper/scanner.hpp"
-#include "helper/store.hpp"
-#include "helper/user_file.hpp"
 
 namespace highwater {
 namespace {
@@ -75,8 +75,8 @@ void write_once() {
     } else if (const auto job = wire::read<CloseJob>(request)) {
         // The Epilog waits for the answer, and not for the housekeeping after it.
         const auto closed = close_job(*job);
-        const auto complaint = take_archive_complaint(job->dir);
-        answer_with(closed ? complaint : closed);
+        const auto archived = take_archive_error(job->dir);
+        answer_with(closed ? archived : closed);
         expire(job->dir, job->keep, wall_now());
         if (!job->archive.empty()) drain_spool(job->dir, job->archive, job->node);
     }

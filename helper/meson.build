@@ -3,16 +3,12 @@ hwloc_flag = hwloc.found() ? ['-DHIGHWATER_HAS_HWLOC'] : []
 
 helper_library = static_library(
   'helper',
-  'archive.cpp',
   'detach.cpp',
-  'expiry.cpp',
   'numa.cpp',
-  'safe_folder.cpp',
   'scanner.cpp',
-  'store.cpp',
-  'user_file.cpp',
+  store_writer_sources,
   cpp_args: hwloc_flag,
-  dependencies: [common, hwloc],
+  dependencies: [common, hwloc, store_writer_dependencies],
 )
 helper_parts = declare_dependency(
   link_with: helper_library,

@@ -17,7 +17,7 @@ inline void log_for_admin(const std::string& line) { slurm_info("highwater: %s",
 
 // Runs the body of an entry point. Whatever goes wrong, the job runs on.
 template <class Body>
-int behind_barrier(const char* entry_point, Body&& body) noexcept {
+int catch_exceptions(const char* entry_point, Body&& body) noexcept {
     try {
         body();
     } catch (const std::exception& error) {

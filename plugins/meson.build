@@ -71,10 +71,12 @@ plugin_sources = {
     'jobacct_gather/task_cgroups.cpp',
   ),
   'spank_highwater': spank_options + files(
+    'spank/batch_options.cpp',
+    'spank/command_line.cpp',
     'spank/epilog.cpp',
     'spank/heapwatch.cpp',
-    'spank/inheritance.cpp',
     'spank/plugin.cpp',
+    'spank/site_settings.cpp',
     'spank/step.cpp',
     'spank/step_context.cpp',
   ),

@@ -6,6 +6,5 @@ common_sources += files(
   'process_watch.cpp',
   'step_monitor.cpp',
   'step_sampler.cpp',
-  'step_setup.cpp',
   'watched_cgroup.cpp',
 )

@@ -7,7 +7,9 @@
 
 #include "common/kernel/proc.hpp"
 #include "common/record/record.hpp"
+#include "common/sampler/wire.hpp"
 #include "common/settings.hpp"
+#include "common/store/requests.hpp"
 
 namespace highwater {
 
@@ -93,52 +95,13 @@ struct ScanReply {
     }
 };
 
-struct SaveStep {
-    static constexpr auto kind = MessageKind::save_step;
-    std::string dir;
-    std::uint32_t job = 0;
-    uid_t uid = 0;
-    std::string piece;  // the file's name
-    std::string record;
-    bool want_job = false;  // reply with the record of the whole job so far
-
-    static auto fields(auto& self) {
-        return std::tie(self.dir, self.job, self.uid, self.piece, self.record, self.want_job);
-    }
-};
-
-struct CloseJob {
-    static constexpr auto kind = MessageKind::close_job;
-    std::string dir;
-    std::string archive;
-    Retention keep;
-    std::uint32_t job = 0;
-    uid_t uid = 0;
-    std::string node;
-    std::optional<std::uint32_t> restart_count;
-
-    static auto fields(auto& self) {
-        return std::tie(self.dir, self.archive, self.keep, self.job, self.uid, self.node,
-                        self.restart_count);
-    }
-};
-
-struct Identity {
-    uid_t uid = 0;
-    gid_t gid = 0;
-    std::vector<gid_t> groups;
-
-    static auto fields(auto& self) { return std::tie(self.uid, self.gid, self.groups); }
-};
-
-struct WriteForUser {
-    static constexpr auto kind = MessageKind::write_for_user;
-    Identity user;
-    std::string path;
-    std::string text;
-
-    static auto fields(auto& self) { return std::tie(self.user, self.path, self.text); }
-};
+// The store's requests know nothing of how they travel.
+template <>
+inline constexpr auto wire::kind_of<SaveStep> = MessageKind::save_step;
+template <>
+inline constexpr auto wire::kind_of<CloseJob> = MessageKind::close_job;
+template <>
+inline constexpr auto wire::kind_of<WriteForUser> = MessageKind::write_for_user;
 
 // A writer's first message: from now on, any delay is the file system's.
 struct Ready {

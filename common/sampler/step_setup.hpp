@@ -36,7 +36,4 @@ struct StepSetup {
     std::string proc = "/proc";
 };
 
-// Asks for a record of one step to be saved in the state folder.
-SaveStep save_request(const Record& record, const std::string& dir);
-
 }  // namespace highwater

@@ -46,11 +46,14 @@ bool take(std::string_view& in, T& value) {
     }
 }
 
+template <class Message>
+inline constexpr auto kind_of = Message::kind;
+
 // A frame is its length, its message's kind, and the message.
 template <class Message>
 std::string frame(const Message& message) {
     std::string body;
-    put(body, Message::kind);
+    put(body, kind_of<Message>);
     put(body, message);
     std::string framed;
     put(framed, body.size());
@@ -69,9 +72,9 @@ inline std::optional<std::string> next_frame(std::string& received) {
 
 template <class Message>
 std::optional<Message> read(std::string_view body) {
-    auto kind = Message::kind;
+    auto kind = kind_of<Message>;
     Message message;
-    if (!take(body, kind) || kind != Message::kind || !take(body, message)) return std::nullopt;
+    if (!take(body, kind) || kind != kind_of<Message> || !take(body, message)) return std::nullopt;
     return message;
 }
 

@@ -1,3 +1,15 @@
 common_sources += files(
+  'layout.cpp',
+  'requests.cpp',
   'state_folder.cpp',
 )
+
+# Only the helper writes, so these stay out of the library that slurmstepd loads.
+store_writer_sources = files(
+  'archive.cpp',
+  'expiry.cpp',
+  'safe_folder.cpp',
+  'user_file.cpp',
+  'writer.cpp',
+)
+store_writer_dependencies = [dependency('libacl', include_type: 'system')]

@@ -7,7 +7,7 @@ namespace {
 
 // Slurm's task lock is held meanwhile, so only a small step is read afresh for sstat.
 constexpr std::size_t most_tasks_read_for_sstat = 16;
-constexpr Milliseconds patience = 400ms;
+constexpr Milliseconds refresh_timeout = 400ms;
 constexpr Milliseconds still_fresh = 250ms;
 
 // OverMemoryKill is given no reading older than this.
@@ -116,7 +116,7 @@ void Accounting::refresh_if_wanted(std::size_t task_count, bool profile) {
     if (!(for_reader || kills_over_memory()) || Clock::now() - refreshed_at_ < still_fresh) return;
 
     const auto snapshot = monitor_.latest();
-    monitor_.refresh(for_reader || (snapshot && !snapshot->from_cgroups), patience);
+    monitor_.refresh(for_reader || (snapshot && !snapshot->from_cgroups), refresh_timeout);
     refreshed_at_ = Clock::now();
 }
 

@@ -36,7 +36,7 @@ void load() {
 
 template <class Body>
 int with_accounting(const char* entry_point, Body&& body) noexcept {
-    return accounting == nullptr ? 0 : behind_barrier(entry_point, [&] { body(*accounting); });
+    return accounting == nullptr ? 0 : catch_exceptions(entry_point, [&] { body(*accounting); });
 }
 
 }  // namespace
@@ -45,10 +45,10 @@ HIGHWATER_EXPORT const char plugin_name[] = "Highwater job accounting " HIGHWATE
 HIGHWATER_EXPORT const char plugin_type[] = "jobacct_gather/highwater";
 HIGHWATER_EXPORT const std::uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
-HIGHWATER_EXPORT int init() noexcept { return behind_barrier("init", load); }
+HIGHWATER_EXPORT int init() noexcept { return catch_exceptions("init", load); }
 
 HIGHWATER_EXPORT int fini() noexcept {
-    return behind_barrier("fini", [] { delete std::exchange(accounting, nullptr); });
+    return catch_exceptions("fini", [] { delete std::exchange(accounting, nullptr); });
 }
 
 HIGHWATER_EXPORT int jobacct_gather_p_add_task(pid_t pid, slurm::TaskId* id) noexcept {
@@ -67,7 +67,7 @@ HIGHWATER_EXPORT int jobacct_gather_p_endpoll() noexcept {
 
 // This one comes without Slurm's lock, so it touches nothing but the published snapshot.
 HIGHWATER_EXPORT void jobacct_gather_p_stat_job(slurm::Account* account) noexcept {
-    behind_barrier("stat_job", [&] {
+    catch_exceptions("stat_job", [&] {
         auto& monitor = StepMonitor::of_this_step();
         if (account == nullptr || !monitor.refresh(false, 1s)) return;
         if (const auto snapshot = monitor.latest()) fill_job_account(*account, *snapshot);

@@ -1,7 +1,5 @@
 #include "plugins/spank/epilog.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -34,10 +32,10 @@ void close_job_for_epilog(spank_t spank, const Settings& settings) {
                            parse_number<std::uint32_t>(restarts != nullptr ? restarts : "")};
 
     // A job that began before the off switch was set still gets its record.
-    const auto live = open_file(fmt::format("{}/live/{}", settings.dir, request.job));
+    const auto live = open_file(layout::live_job_path(settings.dir, request.job));
     if (!live && exists(off_switch)) return;
     const bool a_step_was_saved =
-        live && std::ranges::any_of(list_pieces(*live), &PieceName::final);
+        live && std::ranges::any_of(list_step_files(*live), &StepFile::final);
 
     const auto closed = write_through_helper(HelperProgram(HIGHWATER_HELPER), wire::frame(request));
     if (closed) return;

@@ -2,94 +2,26 @@
 
 #include <slurm/slurm_version.h>
 
-#include <array>
-#include <span>
+#include <memory>
+#include <utility>
 
 #include "plugins/barrier.hpp"
-#include "plugins/slurm_internals.hpp"
+#include "plugins/spank/command_line.hpp"
 #include "plugins/spank/epilog.hpp"
 #include "plugins/spank/heapwatch.hpp"
+#include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
 
 namespace {
 
 using namespace highwater;
 
-// Neither is destroyed at exit, when Slurm's threads may still be running.
-UserOptions& user_options() {
-    static auto* const options = new UserOptions;
-    return *options;
-}
+// Not destroyed at exit, when Slurm's threads may still be running.
 Step* step = nullptr;
-
-// slurmd complains once, for all the steps and for every srun.
-Settings read_settings(int count, char** arguments) {
-    Settings settings;
-    apply_gather_params(settings, slurm::gather_params());
-    for (const char* argument : std::span(arguments, static_cast<std::size_t>(count))) {
-        const auto applied = apply_setting(settings, argument);
-        if (!applied && spank_context() == S_CTX_SLURMD) {
-            slurm_error("highwater: plugstack.conf: %s", applied.error().message.c_str());
-        }
-    }
-    return settings;
-}
-
-enum Option : int { report, warn, interval };
-
-template <class T>
-Result<> store(std::optional<T>& option, Result<T> parsed) {
-    return parsed.map([&](T value) { option = std::move(value); });
-}
-
-Result<> take_option(int option, std::string_view value) {
-    UserOptions& options = user_options();
-    if (option == warn) return store(options.warn, parse_warn_option(value));
-    if (option == interval) return store(options.interval, parse_interval_option(value));
-
-    // On its way to the node, a missing value can be printed as a null pointer.
-    if (!value.empty() && value != "(null)")
-        return store(options.report_file, parse_report_file(value));
-    options.report = true;
-    return {};
-}
-
-// A bad value stops the submission. On a node it is passed over, since it must not fail a job.
-int on_option(int option, const char* value, int remote) noexcept {
-    int status = 0;
-    behind_barrier("an option", [&] {
-        const auto taken = take_option(option, value != nullptr ? value : "");
-        if (taken || remote != 0) return;
-        slurm_error("%s", taken.error().message.c_str());
-        status = -1;
-    });
-    return status;
-}
-
-void register_options(spank_t spank) {
-    struct Text {
-        std::string name, value, help;
-    };
-    constexpr int required = 1;
-    constexpr int optional = 2;
-    const auto add = [&](Option option, int takes_value, Text text) {
-        spank_option described{text.name.data(), text.value.data(), text.help.data(), takes_value,
-                               option,           on_option};
-        spank_option_register(spank, &described);  // which copies it
-    };
-    add(report, optional,
-        {"mem-report", "FILE",
-         "report the memory needed at the end; with FILE, save it there as JSON"});
-    add(warn, required,
-        {"mem-warn", "PERCENT[:SIGNAL]",
-         "warn, and signal, once the need passes this share of the limit"});
-    add(interval, required,
-        {"mem-interval", "TIME", "sample memory at least this often, such as 100ms"});
-}
 
 template <class Body>
 int with_step(const char* hook, Body&& body) noexcept {
-    return step == nullptr ? 0 : behind_barrier(hook, [&] { body(*step); });
+    return step == nullptr ? 0 : catch_exceptions(hook, [&] { body(*step); });
 }
 
 }  // namespace
@@ -101,7 +33,7 @@ HIGHWATER_EXPORT const unsigned spank_plugin_version = 1;
 
 // <slurm/spank.h> has declared the hooks already, without noexcept.
 HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments) {
-    return behind_barrier("init", [&] {
+    return catch_exceptions("init", [&] {
         if (spank_context() == S_CTX_SLURMD) {
             const auto watching = start_heapwatch(read_settings(count, arguments).heapwatch);
             if (!watching) slurm_error("highwater: %s", watching.error().message.c_str());
@@ -114,15 +46,15 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
 // The sampler's thread starts here: this is the last hook before the tasks that is sure to run in
 // slurmstepd itself.
 HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments) {
-    return behind_barrier("init_post_opt", [&] {
+    return catch_exceptions("init_post_opt", [&] {
         if (spank_context() != S_CTX_REMOTE || !library_matches()) return;
-        step = new Step(spank, for_node(read_settings(count, arguments), node_name()),
+        step = new Step(spank, read_node_settings(count, arguments),
                         std::exchange(user_options(), {}));
     });
 }
 
 HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int count, char** arguments) {
-    return behind_barrier("local_user_init", [&] {
+    return catch_exceptions("local_user_init", [&] {
         const UserOptions& options = user_options();
         if (options.report || options.report_file || read_settings(count, arguments).report) {
             pass_on_mem_per_cpu(spank);
@@ -144,24 +76,24 @@ HIGHWATER_EXPORT int slurm_spank_task_exit(spank_t spank, int /*count*/, char** 
 }
 
 HIGHWATER_EXPORT int slurm_spank_exit(spank_t spank, int count, char** arguments) {
-    return behind_barrier("exit", [&] {
+    return catch_exceptions("exit", [&] {
         const std::unique_ptr<Step> ending(std::exchange(step, nullptr));
         if (!ending) return;
         ending->exit();
         if (extern_step_runs_epilog(spank)) {
-            close_job_for_epilog(spank, for_node(read_settings(count, arguments), node_name()));
+            close_job_for_epilog(spank, read_node_settings(count, arguments));
         }
     });
 }
 
 HIGHWATER_EXPORT int slurm_spank_slurmd_exit(spank_t /*spank*/, int /*count*/,
                                              char** /*arguments*/) {
-    return behind_barrier("slurmd_exit", stop_heapwatch);
+    return catch_exceptions("slurmd_exit", stop_heapwatch);
 }
 
 HIGHWATER_EXPORT int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
-    return behind_barrier("job_epilog", [&] {
+    return catch_exceptions("job_epilog", [&] {
         if (!library_matches()) return;
-        close_job_for_epilog(spank, for_node(read_settings(count, arguments), node_name()));
+        close_job_for_epilog(spank, read_node_settings(count, arguments));
     });
 }

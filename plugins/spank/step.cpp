@@ -9,7 +9,7 @@
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
-#include "plugins/spank/inheritance.hpp"
+#include "plugins/spank/batch_options.hpp"
 
 namespace highwater {
 namespace {
@@ -28,7 +28,7 @@ Warning make_warning(const WarnOption& option, const StepContext& context) {
                                                    : fmt::format("step {}.{} on {}", job.id,
                                                                  context.recording.step, job.node);
     const auto deliver = [option, subject](const NearLimit& near) {
-        behind_barrier("the warning", [&] {
+        catch_exceptions("the warning", [&] {
             const std::string action =
                 option.signal ? fmt::format("; sending signal {}", *option.signal) : "";
             tell_user({fmt::format("warning: {} needs {}, past {}% of its limit of {}{}", subject,
@@ -49,10 +49,10 @@ Step::Step(spank_t spank, Settings settings, UserOptions options)
       settings_(std::move(settings)),
       options_(std::move(options)) {
     if (context_.is_extern()) options_ = {};
-    if (!context_.is_batch()) batch_step_reports_ = inherit(spank, context_, options_);
+    if (!context_.is_batch()) batch_step_reports_ = import_batch_options(spank, context_, options_);
     const bool has_own_output = context_.recording.step != "interactive" && !context_.is_extern();
     if (settings_.report && has_own_output && !batch_step_reports_) options_.report = true;
-    if (context_.is_batch()) bequeath(spank, context_, options_);
+    if (context_.is_batch()) export_batch_options(spank, context_, options_);
 
     if (options_.warn) settings_.interval = std::min(settings_.interval, interval_with_warning);
     if (options_.interval) settings_.interval = std::min(settings_.interval, *options_.interval);
@@ -97,7 +97,7 @@ void Step::task_exited(spank_t spank) {
         // This is the last chance to read cgroup v1, and to reach srun's terminal. A batch job's
         // output is open for longer.
         monitor_.finish();
-        if (!context_.is_batch()) conclude();
+        if (!context_.is_batch()) report_end();
         return;
     }
 
@@ -110,12 +110,12 @@ void Step::task_exited(spank_t spank) {
 void Step::exit() {
     if (!active_ || !monitor_.launched()) return;
     monitor_.finish();
-    if (!concluded_) conclude();
+    if (!reported_end_) report_end();
     if (!saved_) save(false);
 }
 
-void Step::conclude() {
-    concluded_ = true;
+void Step::report_end() {
+    reported_end_ = true;
     own_record_ = monitor_.record();
     if (!own_record_) return;
 

@@ -21,7 +21,7 @@ public:
     void exit();
 
 private:
-    void conclude();
+    void report_end();
     void save(bool want_job);
     void explain_kills(const Record& record);
     void write_report_file(const Record& record) const;
@@ -38,7 +38,7 @@ private:
     std::uint32_t forked_ = 0;
     std::uint32_t exited_ = 0;
     std::uint64_t explained_kills_ = 0;
-    bool concluded_ = false;
+    bool reported_end_ = false;
     bool saved_ = false;
     std::optional<Record> own_record_;
     std::optional<Record> job_record_;

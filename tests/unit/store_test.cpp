@@ -1,14 +1,13 @@
-#include "helper/store.hpp"
+#include "common/store/writer.hpp"
 
 #include <sys/stat.h>
 
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
-#include "common/sampler/step_setup.hpp"
+#include "common/store/archive.hpp"
+#include "common/store/expiry.hpp"
+#include "common/store/safe_folder.hpp"
 #include "common/store/state_folder.hpp"
-#include "helper/archive.hpp"
-#include "helper/expiry.hpp"
-#include "helper/safe_folder.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/records.hpp"
 #include "tests/unit/temp_tree.hpp"
@@ -88,7 +87,7 @@ TEST_CASE_METHOD(State, "a step that is saved after its Epilog does not pass for
     CHECK(names("jobs") == Names{"7"});
 }
 
-TEST_CASE_METHOD(State, "the pieces of very many steps are folded into one") {
+TEST_CASE_METHOD(State, "the files of very many steps are folded into one") {
     const WallTime start = wall_now();
     for (unsigned step = 0; step < 70; ++step)
         save(step_record(std::to_string(step), 500 - step, start + 1s * step));
@@ -117,7 +116,7 @@ TEST_CASE_METHOD(State, "records wait for an archive that is out of reach, which
     for (const std::uint32_t job : {1U, 2U}) {
         close(job);
         drain_spool(dir, archive, "n1");
-        CHECK(take_archive_complaint(dir).has_value() == (job == 2));
+        CHECK(take_archive_error(dir).has_value() == (job == 2));
     }
     std::filesystem::remove(tree / "blocked");
     tree.write("blocked/history/n1.jsonl", "{\"cut short");
@@ -137,7 +136,7 @@ TEST_CASE_METHOD(State, "the archive is not written through a link") {
     close();
     drain_spool(dir, archive, "n1");
     CHECK(read_file(archive + "/other").value().empty());
-    CHECK_FALSE(take_archive_complaint(dir));
+    CHECK_FALSE(take_archive_error(dir));
 }
 
 TEST_CASE_METHOD(State, "a state folder that others could change is refused") {

@@ -1,4 +1,4 @@
-#include "helper/user_file.hpp"
+#include "common/store/user_file.hpp"
 
 #include <grp.h>
 #include <unistd.h>

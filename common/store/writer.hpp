@@ -1,8 +1,8 @@
-// Writes records into the state folder, whose layout common/store/state_folder.hpp gives.
+// Writes records into the state folder.
 #pragma once
 
 #include "common/base/file.hpp"
-#include "common/sampler/protocol.hpp"
+#include "common/store/requests.hpp"
 
 namespace highwater {
 

@@ -1,12 +1,13 @@
-#include "helper/expiry.hpp"
+#include "common/store/expiry.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "helper/safe_folder.hpp"
-#include "helper/store.hpp"
+#include "common/store/layout.hpp"
+#include "common/store/safe_folder.hpp"
+#include "common/store/writer.hpp"
 
 namespace highwater {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 // Epilogs of jobs that ended together must each find their record, however tight the limits.
 constexpr Milliseconds grace = 10s;
 
-// A job between two steps has nothing to write, so its pieces are kept long before they are
+// A job between two steps has nothing to write, so its files are kept long before they are
 // taken for those of a job whose Epilog never ran.
 constexpr Milliseconds abandoned_after = 30 * 24h;
 
@@ -24,10 +25,10 @@ struct Entry {
     Bytes size;
 };
 
-std::optional<Entry> examine(const Descriptor& folder, const std::string& name,
-                             const std::string& inner = "") {
+std::optional<Entry> examine(const Descriptor& folder, const std::string& name, bool of_job) {
+    const std::string file = of_job ? layout::path(name, layout::record) : name;
     struct stat status {};
-    if (fstatat(folder.get(), (name + inner).c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    if (fstatat(folder.get(), file.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
         return std::nullopt;
     }
     const Bytes size{static_cast<std::uint64_t>(status.st_size)};
@@ -39,7 +40,7 @@ std::optional<Entry> examine(const Descriptor& folder, const std::string& name,
 std::vector<Entry> newest_first(const Descriptor& folder, bool of_jobs) {
     std::vector<Entry> entries;
     for (const auto& name : names_in(folder)) {
-        if (auto entry = examine(folder, name, of_jobs ? "/record.json" : "")) {
+        if (auto entry = examine(folder, name, of_jobs)) {
             if (of_jobs) entry->size += pages(3);
             entries.push_back(std::move(*entry));
         }
@@ -54,14 +55,14 @@ Bytes expire_live_jobs(const Descriptor& live, WallTime now) {
         if (now - job.modified > abandoned_after) remove_folder(live, job.name);
         const auto folder = open_inside(live, job.name, O_RDONLY | O_DIRECTORY);
         if (!folder) continue;
-        for (const Entry& piece : newest_first(*folder, false)) size += piece.size;
+        for (const Entry& file : newest_first(*folder, false)) size += file.size;
     }
     return size;
 }
 
 // Records wait here while the archive is out of reach, in up to half of the space.
 Bytes expire_spool(const Descriptor& root, Bytes most) {
-    const auto spool = open_inside(root, "spool", O_RDONLY | O_DIRECTORY);
+    const auto spool = open_inside(root, layout::spool, O_RDONLY | O_DIRECTORY);
     if (!spool) return {};
     Bytes size;
     for (const Entry& record : newest_first(*spool, false)) {

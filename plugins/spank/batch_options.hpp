@@ -7,10 +7,10 @@
 
 namespace highwater {
 
-void bequeath(spank_t spank, const StepContext& batch, const UserOptions& options);
+void export_batch_options(spank_t spank, const StepContext& batch, const UserOptions& options);
 
 // Fills in what the step was not given itself. Returns whether the batch step will report on the
 // whole job.
-bool inherit(spank_t spank, const StepContext& step, UserOptions& options);
+bool import_batch_options(spank_t spank, const StepContext& step, UserOptions& options);
 
 }  // namespace highwater

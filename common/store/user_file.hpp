@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/result.hpp"
-#include "common/sampler/protocol.hpp"
+#include "common/store/requests.hpp"
 
 namespace highwater {
 

@@ -1,4 +1,4 @@
-#include "helper/archive.hpp"
+#include "common/store/archive.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -7,24 +7,22 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "helper/safe_folder.hpp"
+#include "common/store/layout.hpp"
+#include "common/store/safe_folder.hpp"
 
 namespace highwater {
 namespace {
-
-constexpr const char* new_complaint = "archive.error";
-constexpr const char* old_complaint = "archive.error.logged";
 
 Result<Descriptor> open_archive(const std::string& archive, const std::string& node) {
     std::error_code ignored;  // opening the file tells what is wrong
     std::filesystem::create_directories(archive, ignored);
 
-    const std::string path = fmt::format("{}/{}.jsonl", archive, node);
+    const std::string path = layout::archive_path(archive, node);
     auto file = open_file(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0600);
     if (!file) return file;
 
-    // The folder need not be root's, so its files may be someone's trap. Where NFS maps root to
-    // nobody, our own file is nobody's.
+    // Users may be able to write to the folder, and so to put a link where root will append. Under
+    // NFS's root_squash, the file that root creates belongs to the user 'nobody'.
     constexpr uid_t nobody = 65534;
     struct stat status {};
     struct stat folder {};
@@ -60,7 +58,7 @@ Result<> append_spool(const Descriptor& spool, const std::string& archive,
             if (fdatasync(file->get()) != 0) return fail_call("write", archive);
         }
         if (unlinkat(spool.get(), name.c_str(), 0) != 0 && errno != ENOENT) {
-            return fail_call("remove", "spool/" + name);
+            return fail_call("remove", layout::path(layout::spool, name));
         }
     }
     return {};
@@ -69,45 +67,47 @@ Result<> append_spool(const Descriptor& spool, const std::string& archive,
 }  // namespace
 
 Result<> add_to_spool(const Descriptor& state, const Descriptor& job_folder, std::uint32_t job) {
-    const auto spool = open_private_folder(state, "spool", geteuid());
+    const auto spool = open_private_folder(state, layout::spool, geteuid());
     if (!spool) return fail(spool.error());
-    const auto now = std::chrono::system_clock::now().time_since_epoch();
-    const std::string name = fmt::format("{}.{}", now / 1us, job);
-    if (linkat(job_folder.get(), "record.json", spool->get(), name.c_str(), 0) != 0) {
-        return fail_call("create", "spool/" + name);
+    const std::string name = layout::spooled_record(job, std::chrono::system_clock::now());
+    if (linkat(job_folder.get(), layout::record, spool->get(), name.c_str(), 0) != 0) {
+        return fail_call("create", layout::path(layout::spool, name));
     }
     return {};
 }
 
 void drain_spool(const std::string& dir, const std::string& archive, const std::string& node) {
     const auto state = open_trusted_folder(dir);
-    const auto spool = state.and_then(
-        [](const Descriptor& root) { return open_inside(root, "spool", O_RDONLY | O_DIRECTORY); });
+    const auto spool = state.and_then([](const Descriptor& root) {
+        return open_inside(root, layout::spool, O_RDONLY | O_DIRECTORY);
+    });
     if (!spool) return;
 
     // A writer that found the lock taken has left its record to us, so we look again afterwards.
     while (!names_in(*spool).empty()) {
-        const auto lock = take_lock(*state, "archive.lock", false);
+        const auto lock = take_lock(*state, layout::archive_lock, false);
         if (!lock) return;
         if (const auto appended = append_spool(*spool, archive, node); !appended) {
-            if (exists(dir + "/" + old_complaint)) return;
-            static_cast<void>(
-                write_private_file(*state, new_complaint, appended.error().message, geteuid()));
+            if (exists(layout::path(dir, layout::logged_archive_error))) return;
+            static_cast<void>(write_private_file(*state, layout::archive_error,
+                                                 appended.error().message, geteuid()));
             return;
         }
-        unlinkat(state->get(), old_complaint, 0);
+        unlinkat(state->get(), layout::logged_archive_error, 0);
     }
 }
 
-Result<> take_archive_complaint(const std::string& dir) {
+Result<> take_archive_error(const std::string& dir) {
     const auto state = open_trusted_folder(dir);
-    if (!state || !exists(dir + "/" + new_complaint) ||
-        renameat(state->get(), new_complaint, state->get(), old_complaint) != 0) {
+    if (!state || !exists(layout::path(dir, layout::archive_error)) ||
+        renameat(state->get(), layout::archive_error, state->get(), layout::logged_archive_error) !=
+            0) {
         return {};
     }
-    return fail(fmt::format("{}; records wait in {}/spool until archive= works again",
-                            read_file(dir + "/" + old_complaint).value_or("the archive failed"),
-                            dir));
+    return fail(fmt::format(
+        "{}; records wait in {} until archive= works again",
+        read_file(layout::path(dir, layout::logged_archive_error)).value_or("the archive failed"),
+        layout::path(dir, layout::spool)));
 }
 
 }  // namespace highwater

@@ -1,4 +1,4 @@
-#include "helper/store.hpp"
+#include "common/store/writer.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,9 +7,9 @@
 
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
+#include "common/store/archive.hpp"
+#include "common/store/safe_folder.hpp"
 #include "common/store/state_folder.hpp"
-#include "helper/archive.hpp"
-#include "helper/safe_folder.hpp"
 
 namespace highwater {
 namespace {
@@ -19,66 +19,66 @@ bool has(const Descriptor& folder, const std::string& name) {
 }
 
 // Makes way for a new run of a requeued job.
-void set_aside(const LockedState& state, const std::string& job) {
+void set_aside(const LockedState& state, std::uint32_t id) {
+    const std::string job = layout::job_folder(id);
     if (!has(state.jobs, job)) return;
     std::string name;
-    for (int run = 1; name.empty() || has(state.jobs, name); ++run) {
-        name = fmt::format("{}.run-{}", job, run);
+    for (unsigned run = 1; name.empty() || has(state.jobs, name); ++run) {
+        name = layout::earlier_run_folder(id, run);
     }
     renameat(state.jobs.get(), job.c_str(), state.jobs.get(), name.c_str());
 }
 
-// A job can run any number of steps, and their pieces must not fill the folder.
+// A job can run any number of steps, and their files must not fill the folder.
 void fold_ended_steps(const Descriptor& live_job, uid_t owner) {
-    auto pieces = list_pieces(live_job);
-    std::erase_if(pieces, [](const PieceName& piece) {
-        return !piece.final || (piece.step != folded_steps && !parse_number(piece.step));
+    auto files = list_step_files(live_job);
+    std::erase_if(files, [](const StepFile& file) {
+        return !file.final || (file.step != folded_steps && !parse_number(file.step));
     });
-    if (pieces.size() < most_steps) return;
+    if (files.size() < most_steps) return;
 
     std::optional<Record> folded;
-    for (const PieceName& name : pieces) {
-        auto piece = read_record(live_job, name.file());
-        if (piece && folded) merge_into(*folded, std::move(*piece));
-        if (piece && !folded) folded = std::move(*piece);
+    for (const StepFile& file : files) {
+        auto step = read_record(live_job, file.name());
+        if (step && folded) merge_into(*folded, std::move(*step));
+        if (step && !folded) folded = std::move(*step);
     }
-    const std::string name = PieceName{pieces[0].started, std::string(folded_steps), true}.file();
+    const std::string name = StepFile{files[0].started, std::string(folded_steps), true}.name();
     if (!folded || !write_private_file(live_job, name, to_json(*folded), owner)) return;
-    for (const PieceName& piece : pieces) {
-        if (piece.file() != name) unlinkat(live_job.get(), piece.file().c_str(), 0);
+    for (const StepFile& file : files) {
+        if (file.name() != name) unlinkat(live_job.get(), file.name().c_str(), 0);
     }
 }
 
 Result<> write_job_files(const Descriptor& folder, const Record& record) {
     const uid_t owner = record.job.uid;
-    auto written = write_private_file(folder, "record.json", to_json(record) + "\n", owner);
+    auto written = write_private_file(folder, layout::record, to_json(record) + "\n", owner);
     if (written && record.memory_stat) {
-        written = write_private_file(folder, "memory.stat", *record.memory_stat, owner);
+        written = write_private_file(folder, layout::memory_stat, *record.memory_stat, owner);
     }
     if (written && record.usage.charged_peak) {
         const std::string peak = fmt::format("{}\n", record.usage.charged_peak->count);
-        written = write_private_file(folder, "memory.peak", peak, owner);
-        if (written && linkat(folder.get(), "memory.peak", folder.get(),
-                              "memory.max_usage_in_bytes", 0) != 0) {
-            written = write_private_file(folder, "memory.max_usage_in_bytes", peak, owner);
+        written = write_private_file(folder, layout::peak_v2, peak, owner);
+        if (written &&
+            linkat(folder.get(), layout::peak_v2, folder.get(), layout::peak_v1, 0) != 0) {
+            written = write_private_file(folder, layout::peak_v1, peak, owner);
         }
     }
     return written;
 }
 
 Result<> publish(const LockedState& state, const Record& record, bool archive) {
-    const std::string job = std::to_string(record.job.id);
-    const std::string draft = ".draft";
-    remove_folder(state.jobs, draft);
-    const auto folder = open_private_folder(state.jobs, draft, record.job.uid);
+    const std::string job = layout::job_folder(record.job.id);
+    remove_folder(state.jobs, layout::draft);
+    const auto folder = open_private_folder(state.jobs, layout::draft, record.job.uid);
     if (!folder) return fail(folder.error());
 
-    set_aside(state, job);
+    set_aside(state, record.job.id);
     auto written = write_job_files(*folder, record);
-    if (written && renameat(state.jobs.get(), draft.c_str(), state.jobs.get(), job.c_str()) != 0) {
-        written = fail_call("create", "jobs/" + job);
+    if (written && renameat(state.jobs.get(), layout::draft, state.jobs.get(), job.c_str()) != 0) {
+        written = fail_call("create", layout::path(layout::jobs, job));
     }
-    if (!written) remove_folder(state.jobs, draft);
+    if (!written) remove_folder(state.jobs, layout::draft);
     return written && archive ? add_to_spool(state.root, *folder, record.job.id) : written;
 }
 
@@ -90,11 +90,10 @@ bool already_closed(const CloseJob& request) {
 }
 
 // A writer that was held up can arrive after the Epilog, and must not pass for a new run.
-bool belongs_to_closed_run(const LockedState& state, const std::string& job,
-                           const PieceName& piece) {
+bool belongs_to_closed_run(const LockedState& state, const std::string& job, const StepFile& file) {
     struct stat status {};
-    return fstatat(state.jobs.get(), (job + "/record.json").c_str(), &status, 0) == 0 &&
-           piece.started < modified_at(status);
+    return fstatat(state.jobs.get(), layout::path(job, layout::record).c_str(), &status, 0) == 0 &&
+           file.started < modified_at(status);
 }
 
 }  // namespace
@@ -102,32 +101,32 @@ bool belongs_to_closed_run(const LockedState& state, const std::string& job,
 Result<LockedState> LockedState::open(const std::string& dir) {
     auto root = open_trusted_folder(dir);
     if (!root) return fail(root.error());
-    auto lock = take_lock(*root, "lock");
+    auto lock = take_lock(*root, layout::lock);
     if (!lock) return fail(lock.error());
-    auto live = open_public_folder(*root, "live");
+    auto live = open_public_folder(*root, layout::live);
     if (!live) return fail(live.error());
-    auto jobs = open_public_folder(*root, "jobs");
+    auto jobs = open_public_folder(*root, layout::jobs);
     if (!jobs) return fail(jobs.error());
     return LockedState{std::move(*root), std::move(*lock), std::move(*live), std::move(*jobs)};
 }
 
 Result<std::string> save_step(const SaveStep& request) {
-    auto piece = PieceName::parse(request.piece);
-    if (!piece) return fail("a step's piece cannot be named " + request.piece);
+    auto file = StepFile::parse(request.file);
+    if (!file) return fail("a step's file cannot be named " + request.file);
     const auto state = LockedState::open(request.dir);
     if (!state) return fail(state.error());
-    const std::string job = std::to_string(request.job);
-    if (belongs_to_closed_run(*state, job, *piece)) return fail("the job's Epilog has run already");
+    const std::string job = layout::job_folder(request.job);
+    if (belongs_to_closed_run(*state, job, *file)) return fail("the job's Epilog has run already");
 
-    set_aside(*state, job);
+    set_aside(*state, request.job);
     const auto folder = open_private_folder(state->live, job, request.uid);
     if (!folder) return fail(folder.error());
-    if (auto saved = write_private_file(*folder, piece->file(), request.record, request.uid);
+    if (auto saved = write_private_file(*folder, file->name(), request.record, request.uid);
         !saved) {
         return fail(saved.error());
     }
-    if (std::exchange(piece->final, false)) {
-        unlinkat(folder->get(), piece->file().c_str(), 0);
+    if (std::exchange(file->final, false)) {
+        unlinkat(folder->get(), file->name().c_str(), 0);
         fold_ended_steps(*folder, request.uid);
     }
     if (!request.want_job) return "";
@@ -139,7 +138,7 @@ Result<> close_job(const CloseJob& request) {
     const auto state = LockedState::open(request.dir);
     if (!state) return fail(state.error());
 
-    const std::string job = std::to_string(request.job);
+    const std::string job = layout::job_folder(request.job);
     const auto live_job = open_inside(state->live, job, O_RDONLY | O_DIRECTORY);
     auto runs = live_job ? merge_runs(*live_job) : std::vector<Record>{};
     if (runs.empty()) {

@@ -1,16 +1,14 @@
-#include "helper/safe_folder.hpp"
+#include "common/store/safe_folder.hpp"
 
-#include <endian.h>
 #include <fmt/core.h>
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
+#include <sys/acl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
+#include <memory>
+#include <type_traits>
 
 #include "common/base/text.hpp"
 
@@ -24,20 +22,14 @@ bool only_we_can_change(const struct stat& status, bool sticky_will_do) {
     return sticky_will_do && (status.st_mode & S_ISVTX) != 0;
 }
 
+// On a file system without access control lists this fails, and the file stays root's alone.
 void let_read(const Descriptor& file, uid_t reader, bool folder) {
-    const auto read = static_cast<std::uint16_t>(folder ? ACL_READ | ACL_EXECUTE : ACL_READ);
-    const auto entry = [](std::uint16_t tag, unsigned rights, uid_t id = uid_t(ACL_UNDEFINED_ID)) {
-        return posix_acl_xattr_entry{htole16(tag), htole16(static_cast<std::uint16_t>(rights)),
-                                     htole32(id)};
-    };
-    const struct {
-        posix_acl_xattr_header header;
-        std::array<posix_acl_xattr_entry, 5> entries;
-    } list{{htole32(POSIX_ACL_XATTR_VERSION)},
-           {entry(ACL_USER_OBJ, read | unsigned{ACL_WRITE}), entry(ACL_USER, read, reader),
-            entry(ACL_GROUP_OBJ, 0), entry(ACL_MASK, read), entry(ACL_OTHER, 0)}};
-    if (reader != geteuid())
-        fsetxattr(file.get(), "system.posix_acl_access", &list, sizeof list, 0);
+    if (reader == geteuid()) return;
+    const std::string text =
+        fmt::format("u::rw{0},u:{1}:r-{0},g::---,m::r-{0},o::---", folder ? 'x' : '-', reader);
+    const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> list(
+        acl_from_text(text.c_str()), acl_free);
+    if (list) acl_set_fd(file.get(), list.get());
 }
 
 Result<Descriptor> open_or_make(const Descriptor& parent, const std::string& name, mode_t mode) {

@@ -15,6 +15,6 @@ void drain_spool(const std::string& dir, const std::string& archive, const std::
 
 // Draining happens when nobody is listening, so its failure is kept for the next job's Epilog hook.
 // It is reported once for each time that the archive stops working.
-Result<> take_archive_complaint(const std::string& dir);
+Result<> take_archive_error(const std::string& dir);
 
 }  // namespace highwater

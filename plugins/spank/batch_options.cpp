@@ -1,4 +1,4 @@
-#include "plugins/spank/inheritance.hpp"
+#include "plugins/spank/batch_options.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@ constexpr const char* variable = "HIGHWATER_BATCH_OPTIONS";
 
 }  // namespace
 
-void bequeath(spank_t spank, const StepContext& batch, const UserOptions& options) {
+void export_batch_options(spank_t spank, const StepContext& batch, const UserOptions& options) {
     const bool reports = options.report || options.report_file;
     if (!reports && !options.interval && !options.warn) return;
 
@@ -30,7 +30,7 @@ void bequeath(spank_t spank, const StepContext& batch, const UserOptions& option
     }
 }
 
-bool inherit(spank_t spank, const StepContext& step, UserOptions& options) {
+bool import_batch_options(spank_t spank, const StepContext& step, UserOptions& options) {
     const std::string value = job_variable(spank, variable).value_or("");
     std::string_view fields = value;
     const JobFacts& job = step.recording.job;

@@ -1,0 +1,61 @@
+// What the plugins can have written. They write nothing themselves, since a write can hang: each
+// request goes to a helper process, for which `fields` lists what to send.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "common/record/record.hpp"
+#include "common/settings.hpp"
+
+namespace highwater {
+
+struct SaveStep {
+    std::string dir;
+    std::uint32_t job = 0;
+    uid_t uid = 0;
+    std::string file;  // a StepFile's name
+    std::string record;
+    bool want_job = false;  // reply with the record of the whole job so far
+
+    static auto fields(auto& self) {
+        return std::tie(self.dir, self.job, self.uid, self.file, self.record, self.want_job);
+    }
+};
+
+struct CloseJob {
+    std::string dir;
+    std::string archive;
+    Retention keep;
+    std::uint32_t job = 0;
+    uid_t uid = 0;
+    std::string node;
+    std::optional<std::uint32_t> restart_count;
+
+    static auto fields(auto& self) {
+        return std::tie(self.dir, self.archive, self.keep, self.job, self.uid, self.node,
+                        self.restart_count);
+    }
+};
+
+struct Identity {
+    uid_t uid = 0;
+    gid_t gid = 0;
+    std::vector<gid_t> groups;
+
+    static auto fields(auto& self) { return std::tie(self.uid, self.gid, self.groups); }
+};
+
+struct WriteForUser {
+    Identity user;
+    std::string path;
+    std::string text;
+
+    static auto fields(auto& self) { return std::tie(self.user, self.path, self.text); }
+};
+
+// Asks for a record of one step to be saved in the state folder.
+SaveStep save_request(const Record& record, const std::string& dir);
+
+}  // namespace highwater
