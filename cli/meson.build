@@ -3,34 +3,28 @@ cli11 = dependency('CLI11', include_type: 'system')
 cli_sources = files(
   'advise/command.cpp',
   'advise/series.cpp',
-  'command.cpp',
-  'commands.cpp',
   'jobs/assessment.cpp',
   'jobs/records.cpp',
   'jobs/running.cpp',
   'metrics/command.cpp',
   'metrics/exposition.cpp',
   'metrics/job_metrics.cpp',
+  'options.cpp',
   'plot/chart.cpp',
   'plot/command.cpp',
   'plot/svg.cpp',
   'shell/output_file.cpp',
-  'shell/program.cpp',
   'shell/table.cpp',
   'shell/terminal.cpp',
   'show/accounted_report.cpp',
   'show/command.cpp',
   'show/export.cpp',
-  'slurm/accounting.cpp',
-  'slurm/config.cpp',
-  'slurm/job_id.cpp',
-  'slurm/site.cpp',
   'top/board.cpp',
   'top/command.cpp',
   'top/screen.cpp',
   'top/trend.cpp',
 )
-cli_dependencies = [common, json]
+cli_dependencies = [common_client, json, cli11]
 subdir('health')
 
 cli = declare_dependency(
@@ -38,7 +32,7 @@ cli = declare_dependency(
   dependencies: cli_dependencies,
 )
 
-executable('highwater', 'main.cpp', dependencies: [cli, cli11], install: true)
+executable('highwater', 'main.cpp', dependencies: cli, install: true)
 install_data(
   'completion.bash',
   rename: 'highwater',

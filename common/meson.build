@@ -1,7 +1,9 @@
 # Each folder uses only those before it in this list.
 common_sources = files('settings.cpp')
+# All of common_sources is loaded into slurmstepd. What only Slurm's clients need is kept apart.
+client_sources = []
 common_dependencies = [fmt, json, threads]
-foreach folder : ['base', 'model', 'record', 'advice', 'kernel', 'store', 'render', 'sampler']
+foreach folder : ['base', 'model', 'record', 'advice', 'kernel', 'store', 'slurm', 'render', 'sampler']
   subdir(folder)
 endforeach
 
@@ -16,4 +18,9 @@ common = declare_dependency(
   link_with: common_library,
   include_directories: root,
   dependencies: [fmt, threads],
+)
+
+common_client = declare_dependency(
+  link_with: static_library('common_client', client_sources, dependencies: [common, json]),
+  dependencies: common,
 )

@@ -4,22 +4,30 @@
 #include <set>
 
 #include "cli/advise/series.hpp"
+#include "cli/options.hpp"
 #include "cli/shell/terminal.hpp"
-#include "cli/slurm/job_id.hpp"
-#include "cli/subcommands.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/job_id.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
 
-constexpr Milliseconds series_timeout = 2min;
+struct AdviseOptions {
+    std::vector<std::string> jobs;
+    std::optional<std::string> name;
+    std::optional<std::string> user;
+    std::optional<std::string> since;
+    std::string format = "text";
+    Milliseconds timeout = 2min;
+};
 
 // sacct takes them as one argument, which Linux limits to 128 KiB.
 constexpr std::size_t most_ids = 5000;
 
-Result<std::set<std::string>> ids_of(const Arguments& arguments) {
+Result<std::set<std::string>> ids_of(const AdviseOptions& options) {
     std::set<std::string> ids;
-    for (const std::string& list : arguments.values("JOB")) {
+    for (const std::string& list : options.jobs) {
         for (const auto text : split(list, ',')) {
             const auto id = JobId::parse(text);
             if (!id || !id->step.empty()) {
@@ -53,15 +61,16 @@ std::string start_time(const std::string& since) {
     return age ? fmt::format("now-{}seconds", *age / 1s) : since;
 }
 
-Result<std::vector<std::string>> selection_of(const Arguments& arguments,
+Result<std::vector<std::string>> selection_of(const AdviseOptions& options,
                                               const std::set<std::string>& ids) {
-    for (const char* option : {"--name", "--user", "--since"}) {
-        if (arguments.value(option) == "")
-            return fail(fmt::format("{} is empty; give it a value", option));
+    for (const auto& [option, value] : {std::pair{"--name", options.name},
+                                        {"--user", options.user},
+                                        {"--since", options.since}}) {
+        if (value == "") return fail(fmt::format("{} is empty; give it a value", option));
     }
-    const auto name = arguments.value("--name");
-    const auto user = arguments.value("--user");
-    auto since = arguments.value("--since");
+    const auto& name = options.name;
+    const auto& user = options.user;
+    auto since = options.since;
     if (ids.empty() && !name && !user && !since) {
         return fail("no runs were chosen; give job ids, --name, --user or --since");
     }
@@ -76,18 +85,16 @@ Result<std::vector<std::string>> selection_of(const Arguments& arguments,
     return selection;
 }
 
-Result<Series> gather(const Arguments& arguments) {
-    auto unseen = ids_of(arguments);
+Result<Series> gather(const AdviseOptions& options) {
+    auto unseen = ids_of(options);
     if (!unseen) return fail(unseen.error());
-    const auto selection = selection_of(arguments, *unseen);
+    const auto selection = selection_of(options, *unseen);
     if (!selection) return fail(selection.error());
-    const auto timeout = timeout_of(arguments, series_timeout);
-    if (!timeout) return fail(timeout.error());
 
-    const auto name = arguments.value("--name");
+    const auto& name = options.name;
     const Assessor assess = Assessor::of(read_site());
     Series series;
-    const auto asked = for_each_accounted_job(*selection, *timeout, [&](AccountedJob&& job) {
+    const auto asked = for_each_accounted_job(*selection, options.timeout, [&](AccountedJob&& job) {
         const JobId id = JobId::of(job.facts);
         for (const auto& text :
              {id.job_text(), std::to_string(id.number), std::to_string(job.facts.id)}) {
@@ -97,7 +104,7 @@ Result<Series> gather(const Arguments& arguments) {
     });
     if (!asked) return fail(asked.error());
 
-    const bool filtered = name || arguments.has("--user") || arguments.has("--since");
+    const bool filtered = name || options.user || options.since;
     if (!unseen->empty() && !filtered) return fail(no_such_job(*unseen->begin()));
     if (series.runs > 0) return series;
     return fail(series.unfinished > 0
@@ -105,10 +112,10 @@ Result<Series> gather(const Arguments& arguments) {
                     : "no run matches; check --name and --user, or look further back with --since");
 }
 
-Result<Status> run_advise(const Arguments& arguments) {
-    const auto series = gather(arguments);
+Result<Status> run_advise(const AdviseOptions& options) {
+    const auto series = gather(options);
     if (!series) return fail(series.error());
-    if (arguments.value("--format") == "json") {
+    if (options.format == "json") {
         print(series_json(*series));
     } else {
         print_report(series_lines(*series));
@@ -118,19 +125,26 @@ Result<Status> run_advise(const Arguments& arguments) {
 
 }  // namespace
 
-Command advise_command() {
-    return {"advise",
-            "One --mem for an array or a series of runs",
-            {{.names = "JOB", .value = "", .help = "Jobs or whole arrays", .many = true},
-             {"--name", "NAME", "Only jobs of this name"},
-             {"-u,--user", "USER", "Only this user's jobs (default yours; for root, everyone's)"},
-             {"-S,--since", "WHEN", "An age such as 7d, or a date (default 30d without JOB)"},
-             {"--format", "FORMAT", "text (the default) or json", {"text", "json"}},
-             timeout_option(series_timeout)},
-            "  highwater advise 123              # every task of the array\n"
-            "  highwater advise 123 130 131_4\n"
-            "  highwater advise --name=align --since=2025-01-31",
-            run_advise};
+Action declare_advise(CLI::App& command) {
+    command.description("One --mem for an array or a series of runs");
+    command.footer(
+        "Examples:\n"
+        "  highwater advise 123              # every task of the array\n"
+        "  highwater advise 123 130 131_4\n"
+        "  highwater advise --name=align --since=2025-01-31");
+    const auto options = std::make_shared<AdviseOptions>();
+    command.add_option("JOB", options->jobs, "Jobs or whole arrays")->type_name("");
+    add_text(command, "--name", options->name, "Only jobs of this name")->type_name("NAME");
+    add_text(command, "-u,--user", options->user,
+             "Only this user's jobs (default yours; for root, everyone's)")
+        ->type_name("USER");
+    add_text(command, "-S,--since", options->since,
+             "An age such as 7d, or a date (default 30d without JOB)")
+        ->type_name("WHEN");
+    add_choice(command, "--format", options->format, "text (the default) or json", {"text", "json"})
+        ->type_name("FORMAT");
+    add_timeout(command, options->timeout);
+    return [options] { return run_advise(*options); };
 }
 
 }  // namespace highwater::cli

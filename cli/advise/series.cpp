@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "cli/shell/table.hpp"
-#include "cli/slurm/job_id.hpp"
 #include "common/base/text.hpp"
 #include "common/render/format.hpp"
+#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {

@@ -40,7 +40,6 @@ cli_sources += files(
   'leak/table.cpp',
   'leak/trend.cpp',
   'leak/watch.cpp',
-  'options.cpp',
   'processes.cpp',
   'wording.cpp',
 )

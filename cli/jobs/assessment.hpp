@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "cli/slurm/accounting.hpp"
-#include "cli/slurm/site.hpp"
+#include "common/slurm/accounting.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 

@@ -63,12 +63,8 @@ std::vector<std::uint32_t> array_candidates(const std::string& dir, const JobId&
 
 }  // namespace
 
-Option target_option() {
-    return {"JOB", "", "123, 123.0, 123_4, 123+1 or a record file (default $SLURM_JOB_ID)"};
-}
-
-Result<Target> target_of(const Arguments& arguments) {
-    const auto text = arguments.has("JOB") ? arguments.value("JOB") : environment("SLURM_JOB_ID");
+Result<Target> target_of(const std::optional<std::string>& job) {
+    const auto text = job ? job : environment("SLURM_JOB_ID");
     if (!text) return fail("no job was named and SLURM_JOB_ID is not set; give a job's id");
     if (auto id = JobId::parse(*text)) return Target{std::move(id), {}};
     if (exists(*text) || errno == EACCES) return Target{std::nullopt, *text};

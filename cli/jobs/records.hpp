@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.hpp"
-#include "cli/slurm/job_id.hpp"
+#include "common/base/result.hpp"
 #include "common/record/record.hpp"
+#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 
@@ -25,8 +25,7 @@ struct Target {
     [[nodiscard]] std::string step() const { return id ? id->step : ""; }
 };
 
-Option target_option();
-Result<Target> target_of(const Arguments& arguments);
+Result<Target> target_of(const std::optional<std::string>& job);
 
 Result<FoundRecord> read_record_file(const std::string& path);
 

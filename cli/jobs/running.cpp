@@ -8,8 +8,8 @@
 #include <array>
 
 #include "cli/jobs/records.hpp"
-#include "cli/slurm/site.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::cli {

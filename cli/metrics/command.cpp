@@ -1,11 +1,11 @@
 #include "cli/health/cgroups/metrics.hpp"
 #include "cli/metrics/exposition.hpp"
 #include "cli/metrics/job_metrics.hpp"
+#include "cli/options.hpp"
 #include "cli/shell/output_file.hpp"
-#include "cli/slurm/site.hpp"
-#include "cli/subcommands.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -20,35 +20,47 @@ std::string own_metrics() {
                  {{exists(off_switch) ? 1.0 : 0.0}});
 }
 
-Result<Status> run_metrics(const Arguments& arguments) {
-    const std::string most = arguments.value("--max-jobs").value_or("100");
-    const auto most_jobs = parse_number<std::size_t>(most);
-    if (!most_jobs || *most_jobs > 10'000) {
-        return fail("--max-jobs cannot be '" + most + "'; give a number from 0 to 10000");
-    }
-    const Node node = Node::here(settings_here(arguments).dir);
+struct MetricsOptions {
+    std::optional<std::string> output;
+    std::size_t max_jobs = 100;
+    std::optional<std::string> dir;
+};
+
+std::optional<std::size_t> parse_max_jobs(std::string_view text) {
+    const auto count = parse_number<std::size_t>(text);
+    return count <= 10'000U ? count : std::nullopt;
+}
+
+Result<Status> run_metrics(const MetricsOptions& options) {
+    const Node node = Node::here(settings_here(options.dir).dir);
     const auto jobs = running_jobs(node);
     if (!jobs) return fail(jobs.error());
 
-    const std::string text = own_metrics() + running_metrics(*jobs, *most_jobs) +
+    const std::string text = own_metrics() + running_metrics(*jobs, options.max_jobs) +
                              ended_metrics(node.dir) + cgroups::audit_metrics(cgroups::audit({}));
 
     // node_exporter runs as a user of its own.
-    return write_output(arguments.value("--output"), text, 0644).map([] { return Status::fine; });
+    return write_output(options.output, text, 0644).map([] { return Status::fine; });
 }
 
 }  // namespace
 
-Command metrics_command() {
-    return {
-        "metrics",
-        "This node's jobs as Prometheus text",
-        {{"-o,--output", "FILE", "Replace this file atomically (default stdout)"},
-         {"--max-jobs", "COUNT", "Give series only to so many jobs, fullest first (default 100)"},
-         dir_option()},
+Action declare_metrics(CLI::App& command) {
+    command.description("This node's jobs as Prometheus text");
+    command.footer(
+        "Examples:\n"
         "  highwater metrics\n"
-        "  highwater metrics -o /var/lib/prometheus/node-exporter/highwater.prom",
-        run_metrics};
+        "  highwater metrics -o /var/lib/prometheus/node-exporter/highwater.prom");
+    const auto options = std::make_shared<MetricsOptions>();
+    add_text(command, "-o,--output", options->output,
+             "Replace this file atomically (default stdout)")
+        ->type_name("FILE");
+    add_parsed(command, "--max-jobs", options->max_jobs,
+               "Give series only to so many jobs, fullest first (default 100)", parse_max_jobs,
+               "give a number from 0 to 10000")
+        ->type_name("COUNT");
+    add_dir(command, options->dir);
+    return [options] { return run_metrics(*options); };
 }
 
 }  // namespace highwater::cli

@@ -7,9 +7,9 @@
 
 #include "cli/plot/svg.hpp"
 #include "cli/shell/table.hpp"
-#include "cli/slurm/job_id.hpp"
 #include "common/advice/advice.hpp"
 #include "common/render/report.hpp"
+#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {

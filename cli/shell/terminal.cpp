@@ -22,12 +22,6 @@ Charset locale_charset() {
 
 }  // namespace
 
-std::optional<std::string> environment(const char* name) {
-    const char* const value = std::getenv(name);
-    if (value == nullptr || *value == '\0') return std::nullopt;
-    return value;
-}
-
 std::string Terminal::styled(std::string_view text, Style style) const {
     constexpr std::array codes{"0", "1", "32", "33", "1;31"};
     if (!colour || style == Style::plain) return std::string(text);

@@ -6,13 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/environment.hpp"
 #include "common/base/result.hpp"
 #include "common/render/format.hpp"
 
 namespace highwater::cli {
-
-// A variable that is set and not empty.
-std::optional<std::string> environment(const char* name);
 
 enum class Style { plain, bold, good, warning, bad };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/shell/table.hpp"
-#include "cli/slurm/job_id.hpp"
+#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {

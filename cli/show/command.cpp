@@ -3,37 +3,43 @@
 #include <algorithm>
 
 #include "cli/jobs/records.hpp"
+#include "cli/options.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
 #include "cli/show/accounted_report.hpp"
 #include "cli/show/export.hpp"
-#include "cli/subcommands.hpp"
 
 namespace highwater::cli {
 namespace {
 
-constexpr Milliseconds job_timeout = 20s;
+struct ShowOptions {
+    std::optional<std::string> job;
+    std::string format = "text";
+    std::string from;  // empty: whichever source has the job
+    Milliseconds timeout = 20s;
+    std::optional<std::string> dir;
+};
 
 class Show {
 public:
-    Show(const Arguments& arguments, Target target, Milliseconds timeout)
-        : arguments_(arguments), target_(std::move(target)), timeout_(timeout) {
-        if (const auto format = arguments.value("--format").value_or("text"); format != "text") {
-            notation_ = format == "json" ? Notation::json : Notation::env;
+    Show(const ShowOptions& options, Target target)
+        : options_(options), target_(std::move(target)) {
+        if (options.format != "text") {
+            notation_ = options.format == "json" ? Notation::json : Notation::env;
         }
     }
 
     Result<> run() const {
-        const auto from = arguments_.value("--from");
+        const std::string& from = options_.from;
         if (!target_.id) {
-            if (from) return fail("--from is for a job id, not a file; leave it out");
+            if (!from.empty()) return fail("--from is for a job id, not a file; leave it out");
             return read_record_file(target_.file).and_then([&](const FoundRecord& found) {
                 return show_record(found, "file");
             });
         }
         if (from == "accounting") return show_accounting();
 
-        const std::string dir = settings_here(arguments_, site_).dir;
+        const std::string dir = settings_here(options_.dir, site_).dir;
         const auto found = find_on_node(dir, *target_.id);
         if (!found) return fail(found.error());
         if (from == "node" && !*found) {
@@ -42,7 +48,7 @@ public:
                             target_.id->job_text(), dir));
         }
         // A step that is not in the record may have run on another node.
-        if (!from && (!*found || !find_step((*found)->record, target_.step()))) {
+        if (from.empty() && (!*found || !find_step((*found)->record, target_.step()))) {
             return show_accounting();
         }
         auto shown = show_record(**found, "node");
@@ -56,7 +62,7 @@ public:
 private:
     // A node knows only itself, and a person wants the --mem for the whole job.
     [[nodiscard]] bool accounting_follows(const Record& record) const {
-        return target_.id && !arguments_.has("--from") && !notation_ && record.job.node_count > 1U;
+        return target_.id && options_.from.empty() && !notation_ && record.job.node_count > 1U;
     }
 
     Result<> show_record(const FoundRecord& found, std::string_view origin) const {
@@ -92,11 +98,12 @@ private:
         const JobId& id = *target_.id;
         std::optional<AccountedJob> match;
         std::uint64_t size = 0;
-        const auto asked =
-            for_each_accounted_job({"--jobs=" + id.job_text()}, timeout_, [&](AccountedJob&& job) {
-                ++size;
-                if (id.names(job.facts)) match = std::move(job);
-            });
+        const auto asked = for_each_accounted_job({"--jobs=" + id.job_text()}, options_.timeout,
+                                                  [&](AccountedJob&& job) {
+                                                      ++size;
+                                                      if (id.names(job.facts))
+                                                          match = std::move(job);
+                                                  });
         if (!asked) return fail(asked.error());
         if (size == 0) return fail(no_such_job(id.job_text()));
         if (!match || !match->started || match->steps.empty()) {
@@ -105,7 +112,7 @@ private:
                 size > 1 ? "for an array use 'highwater advise'" : "ask again once it has"));
         }
         // Without an answer the running steps stay unknown, and the report says so.
-        if (match->running()) static_cast<void>(add_running_steps(*match, timeout_));
+        if (match->running()) static_cast<void>(add_running_steps(*match, options_.timeout));
         return Family{std::move(*match), size};
     }
 
@@ -142,36 +149,39 @@ private:
         return {};
     }
 
-    const Arguments& arguments_;
+    const ShowOptions& options_;
     Target target_;
-    Milliseconds timeout_;
     std::optional<Notation> notation_;
     Site site_ = read_site();
     Charset charset_ = standard_output().charset;
 };
 
-Result<Status> run_show(const Arguments& arguments) {
-    const auto target = target_of(arguments);
+Result<Status> run_show(const ShowOptions& options) {
+    const auto target = target_of(options.job);
     if (!target) return fail(target.error());
-    const auto timeout = timeout_of(arguments, job_timeout);
-    if (!timeout) return fail(timeout.error());
-    return Show(arguments, *target, *timeout).run().map([] { return Status::fine; });
+    return Show(options, *target).run().map([] { return Status::fine; });
 }
 
 }  // namespace
 
-Command show_command() {
-    return {"show",
-            "What a running or finished job needed, and what to ask for next time",
-            {target_option(),
-             {"--format", "FORMAT", "text (the default), json or env", {"text", "json", "env"}},
-             {"--from", "SOURCE", "Use only this: node or accounting", {"node", "accounting"}},
-             timeout_option(job_timeout),
-             dir_option()},
-            "  highwater show 123\n"
-            "  highwater show 123_4.0 --format=json\n"
-            "  eval \"$(highwater show --from=node --format=env)\"    # in an Epilog",
-            run_show};
+Action declare_show(CLI::App& command) {
+    command.description("What a running or finished job needed, and what to ask for next time");
+    command.footer(
+        "Examples:\n"
+        "  highwater show 123\n"
+        "  highwater show 123_4.0 --format=json\n"
+        "  eval \"$(highwater show --from=node --format=env)\"    # in an Epilog");
+    const auto options = std::make_shared<ShowOptions>();
+    add_job(command, options->job);
+    add_choice(command, "--format", options->format, "text (the default), json or env",
+               {"text", "json", "env"})
+        ->type_name("FORMAT");
+    add_choice(command, "--from", options->from, "Use only this: node or accounting",
+               {"node", "accounting"})
+        ->type_name("SOURCE");
+    add_timeout(command, options->timeout);
+    add_dir(command, options->dir);
+    return [options] { return run_show(*options); };
 }
 
 }  // namespace highwater::cli

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "cli/shell/table.hpp"
-#include "cli/slurm/job_id.hpp"
 #include "cli/top/trend.hpp"
+#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {

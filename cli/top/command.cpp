@@ -1,10 +1,10 @@
 #include <thread>
 
-#include "cli/slurm/site.hpp"
-#include "cli/subcommands.hpp"
+#include "cli/options.hpp"
 #include "cli/top/board.hpp"
 #include "cli/top/screen.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -46,28 +46,38 @@ Result<> watch(const Node& node, Milliseconds interval) {
     return {};
 }
 
-Result<Status> run_top(const Arguments& arguments) {
-    const std::string text = arguments.value("--interval").value_or("1s");
+struct TopOptions {
+    Milliseconds interval = 1s;
+    bool once = false;
+    std::optional<std::string> dir;
+};
+
+std::optional<Milliseconds> parse_refresh(std::string_view text) {
     const auto interval = parse_duration(text);
-    if (!interval || *interval < 100ms || *interval > 1h) {
-        return fail("--interval cannot be '" + text + "'; give a time from 100ms to 1h");
-    }
-    const Node node = Node::here(settings_here(arguments).dir);
-    const bool once = arguments.has("--once") || !standard_output().interactive;
-    return (once ? print_once : watch)(node, *interval).map([] { return Status::fine; });
+    return interval >= 100ms && interval <= 1h ? interval : std::nullopt;
+}
+
+Result<Status> run_top(const TopOptions& options) {
+    const Node node = Node::here(settings_here(options.dir).dir);
+    const bool once = options.once || !standard_output().interactive;
+    return (once ? print_once : watch)(node, options.interval).map([] { return Status::fine; });
 }
 
 }  // namespace
 
-Command top_command() {
-    return {"top",
-            "The jobs on this node, live, with those nearest to their limits first",
-            {{"-d,--interval", "TIME", "Time between readings (default 1s)"},
-             {"--once", "", "Print one table and exit, as into a pipe"},
-             dir_option()},
-            "  highwater top                 # q quits\n"
-            "  ssh node17 highwater top      # one table",
-            run_top};
+Action declare_top(CLI::App& command) {
+    command.description("The jobs on this node, live, with those nearest to their limits first");
+    command.footer(
+        "Examples:\n"
+        "  highwater top                 # q quits\n"
+        "  ssh node17 highwater top      # one table");
+    const auto options = std::make_shared<TopOptions>();
+    add_parsed(command, "-d,--interval", options->interval, "Time between readings (default 1s)",
+               parse_refresh, "give a time from 100ms to 1h")
+        ->type_name("TIME");
+    command.add_flag("--once", options->once, "Print one table and exit, as into a pipe");
+    add_dir(command, options->dir);
+    return [options] { return run_top(*options); };
 }
 
 }  // namespace highwater::cli

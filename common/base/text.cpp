@@ -1,5 +1,7 @@
 #include "common/base/text.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace highwater {
@@ -121,6 +123,14 @@ std::optional<Milliseconds> parse_duration(std::string_view text) {
         36500 * day);
     if (!count) return std::nullopt;
     return std::chrono::round<Milliseconds>(std::chrono::duration<double, std::milli>(*count));
+}
+
+std::string duration_text(Milliseconds time) {
+    if (time < 1s) return fmt::format("{}ms", time.count());
+    if (time < 1min) return fmt::format("{}s", time / 1s);
+    if (time < 1h) return fmt::format("{}m{:02}s", time / 1min, time % 1min / 1s);
+    if (time < 24h) return fmt::format("{}h{:02}m", time / 1h, time % 1h / 1min);
+    return fmt::format("{}d{:02}h", time / 24h, time % 24h / 1h);
 }
 
 std::optional<Bytes> parse_size(std::string_view text) {

@@ -59,6 +59,9 @@ private:
 // "250ms", "1.5s", "10m", "2h" or "7d". A bare number is in seconds.
 std::optional<Milliseconds> parse_duration(std::string_view text);
 
+// "250ms", "42s", "3m05s", "2h10m", "3d04h".
+std::string duration_text(Milliseconds time);
+
 // "512K", "64M", "1.5G" or "2T", in powers of 1024. A bare number is in MiB, as in Slurm.
 std::optional<Bytes> parse_size(std::string_view text);
 

@@ -62,14 +62,6 @@ std::string mem_option_text(Bytes size) {
     return fmt::format("{}M", count);
 }
 
-std::string duration_text(Milliseconds time) {
-    if (time < 1s) return fmt::format("{}ms", time.count());
-    if (time < 1min) return fmt::format("{}s", time / 1s);
-    if (time < 1h) return fmt::format("{}m{:02}s", time / 1min, time % 1min / 1s);
-    if (time < 24h) return fmt::format("{}h{:02}m", time / 1h, time % 1h / 1min);
-    return fmt::format("{}d{:02}h", time / 24h, time % 24h / 1h);
-}
-
 std::string printable(std::string_view text, Charset charset) {
     std::string safe;
     while (!text.empty()) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/text.hpp"
 #include "common/model/memory.hpp"
 
 namespace highwater {
@@ -19,9 +20,6 @@ std::string size_text(Bytes size);
 
 // Exact, as --mem takes it: "1200M", "12G".
 std::string mem_option_text(Bytes size);
-
-// "250ms", "42s", "3m05s", "2h10m", "3d04h".
-std::string duration_text(Milliseconds time);
 
 // A user's text, made safe for a terminal or a log. Control codes, broken UTF-8 and characters
 // that reorder or break a line become \xHH, and so does all non-ASCII under Charset::ascii.

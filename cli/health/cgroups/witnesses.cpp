@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "cli/shell/program.hpp"
-#include "cli/slurm/site.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::cgroups {
 
@@ -40,11 +40,11 @@ Result<Stepds> find_stepds(const health::Processes& processes) {
 
 Result<JobNames> ask_squeue(const std::string& node, bool by_sluid) {
     // With no --states it lists every job that holds a node: also suspended and completing ones.
-    cli::Program squeue{{"squeue", "--all", "--local", "--noheader",
-                         "--nodelist=" + (node.empty() ? cli::node_name() : node),
-                         by_sluid ? "--format=%s" : "--format=%A"},
-                        10s,
-                        {"SLURM_CLUSTERS"}};
+    Program squeue{{"squeue", "--all", "--local", "--noheader",
+                    "--nodelist=" + (node.empty() ? node_name() : node),
+                    by_sluid ? "--format=%s" : "--format=%A"},
+                   10s,
+                   {"SLURM_CLUSTERS"}};
     // An admin's own defaults, such as SQUEUE_USERS, would hide live jobs.
     for (char** entry = environ; *entry != nullptr; ++entry) {
         std::string_view variable = *entry;
@@ -52,7 +52,7 @@ Result<JobNames> ask_squeue(const std::string& node, bool by_sluid) {
             squeue.environment.emplace_back(take_until(variable, '='));
     }
 
-    const auto lines = cli::output_lines(squeue);
+    const auto lines = output_lines(squeue);
     if (!lines) return fail(lines.error());
     JobNames jobs;
     for (const std::string& line : *lines) {

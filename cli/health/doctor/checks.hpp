@@ -5,7 +5,7 @@
 #include "cli/health/doctor/check.hpp"
 #include "cli/health/doctor/plugin_file.hpp"
 #include "cli/health/processes.hpp"
-#include "cli/slurm/site.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::doctor {
 
@@ -18,7 +18,7 @@ struct Installation {
 
 // What the examinations share.
 struct Patient {
-    cli::Site site;
+    Site site;
     Settings settings;  // with this node's name filled in
     std::optional<Release> slurm;
     Installation installed;

@@ -2,33 +2,38 @@
 
 #include <algorithm>
 
-#include "cli/health/commands.hpp"
 #include "cli/health/doctor/checks.hpp"
 #include "cli/health/json.hpp"
-#include "cli/health/options.hpp"
 #include "cli/health/wording.hpp"
-#include "cli/shell/program.hpp"
+#include "cli/options.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::doctor {
 namespace {
 
+struct DoctorOptions {
+    bool job = false;
+    std::optional<std::string> dir;
+    std::string format = "text";
+};
+
 // slurmd is what loads the plugins, but a user's PATH may lack it.
 std::optional<Release> installed_slurm() {
     for (const char* program : {"slurmd", "/usr/sbin/slurmd", "sinfo"}) {
-        const auto lines = cli::output_lines({{program, "-V"}, 10s});
+        const auto lines = output_lines({{program, "-V"}, 10s});
         if (!lines || lines->empty()) continue;
         if (const auto release = parse_release(lines->front())) return release;
     }
     return std::nullopt;
 }
 
-Patient this_node(const cli::Arguments& arguments) {
+Patient this_node(const DoctorOptions& options) {
     Patient patient;
-    patient.site = cli::read_site();
-    patient.settings = cli::settings_here(arguments, patient.site);
+    patient.site = read_site();
+    patient.settings = settings_here(options.dir, patient.site);
     patient.slurm = installed_slurm();
     patient.installed = {HIGHWATER_PLUGIN_DIR, HIGHWATER_LIBRARY, HIGHWATER_HELPER};
     patient.hierarchies = cgroups::mounted_hierarchies();
@@ -65,18 +70,18 @@ std::string report_text(const Checks& checks, const cli::Terminal& terminal) {
     return summary + "\n\n" + body;
 }
 
-Result<cli::Status> run_doctor(const cli::Arguments& arguments) {
-    const Patient patient = this_node(arguments);
+Result<cli::Status> run_doctor(const DoctorOptions& options) {
+    const Patient patient = this_node(options);
     Checks checks;
     for (const Checks& more :
          {check_installation(patient), check_configuration(patient), check_kernel(patient),
           check_state_folder(patient), check_slurmd(patient), check_helpers(patient)}) {
         checks.insert(checks.end(), more.begin(), more.end());
     }
-    if (arguments.has("--job")) checks.push_back(check_with_job(patient));
+    if (options.job) checks.push_back(check_with_job(patient));
 
-    cli::print(health::wants_json(arguments) ? health::to_json(checks)
-                                             : report_text(checks, cli::standard_output()));
+    cli::print(options.format == "json" ? health::to_json(checks)
+                                        : report_text(checks, cli::standard_output()));
     return std::ranges::count(checks, Level::failed, &Check::level) > 0 ? cli::Status::finding
                                                                         : cli::Status::fine;
 }
@@ -84,13 +89,16 @@ Result<cli::Status> run_doctor(const cli::Arguments& arguments) {
 }  // namespace
 }  // namespace highwater::doctor
 
-highwater::cli::Command highwater::cli::doctor_command() {
-    return {"doctor",
-            "Check that this node is set up right",
-            {{"--job", "", "Also run a small job here, and check what sacct says of it"},
-             dir_option(),
-             health::format_option()},
-            "  highwater doctor\n"
-            "  SLURM_PARTITION=debug highwater doctor --job",
-            doctor::run_doctor};
+highwater::cli::Action highwater::cli::declare_doctor(CLI::App& command) {
+    command.description("Check that this node is set up right");
+    command.footer(
+        "Examples:\n"
+        "  highwater doctor\n"
+        "  SLURM_PARTITION=debug highwater doctor --job");
+    const auto options = std::make_shared<doctor::DoctorOptions>();
+    command.add_flag("--job", options->job,
+                     "Also run a small job here, and check what sacct says of it");
+    add_dir(command, options->dir);
+    add_format(command, options->format);
+    return [options] { return doctor::run_doctor(*options); };
 }

@@ -21,8 +21,8 @@ public:
     Examination(const Patient& patient, const std::string& slurm_conf)
         : patient_(patient),
           site_(patient.site),
-          cgroup_path_(cli::beside(slurm_conf, "cgroup.conf")),
-          cgroup_conf_(cli::read_config(cgroup_path_)),
+          cgroup_path_(beside(slurm_conf, "cgroup.conf")),
+          cgroup_conf_(read_config(cgroup_path_)),
           configless_(slurm_conf.starts_with("/run/slurm/conf/") ||
                       has(slurm_conf, "/conf-cache/")) {
         add(Level::ok, "slurm.conf", slurm_conf + (configless_ ? " (configless)" : ""));
@@ -58,7 +58,7 @@ private:
     }
 
     // Slurm does without the file `optional`, but not without a file that is included.
-    void unreadable(Text name, const cli::Config& config, const std::string& optional) {
+    void unreadable(Text name, const Config& config, const std::string& optional) {
         if (!optional.empty() && !exists(optional)) return;
         for (const Error& problem : config.problems) {
             const bool pattern = name == "plugstack.conf" && problem.code == ENOENT;
@@ -118,11 +118,10 @@ private:
 
     void spank_line() {
         // The site's settings come from a line that is exactly right, and this may be a near miss.
-        const auto line =
-            std::ranges::find_if(site_.plugstack.lines, [](const cli::ConfigLine& each) {
-                return has(lower_case(each.words[0] + (each.words.size() > 1 ? each.words[1] : "")),
-                           "spank_highwater");
-            });
+        const auto line = std::ranges::find_if(site_.plugstack.lines, [](const ConfigLine& each) {
+            return has(lower_case(each.words[0] + (each.words.size() > 1 ? each.words[1] : "")),
+                       "spank_highwater");
+        });
         if (line == site_.plugstack.lines.end()) {
             add(patient_.uses_gather_plugin() ? Level::note : Level::failed, "spank-line",
                 "no line loads the SPANK plugin, so there is no --mem-report and no record for the "
@@ -198,9 +197,9 @@ private:
     }
 
     const Patient& patient_;
-    const cli::Site& site_;
+    const Site& site_;
     std::string cgroup_path_;
-    cli::Config cgroup_conf_;
+    Config cgroup_conf_;
     bool configless_;
     Checks checks_;
 };

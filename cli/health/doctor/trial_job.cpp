@@ -4,10 +4,10 @@
 #include <thread>
 
 #include "cli/health/doctor/checks.hpp"
-#include "cli/shell/program.hpp"
-#include "cli/slurm/accounting.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 #include "common/render/format.hpp"
+#include "common/slurm/accounting.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::doctor {
@@ -26,11 +26,11 @@ Result<std::uint32_t> run_job() {
         "{{ head -c 1 >/dev/null; sleep 3; }}",
         held.count);
     const auto lines =
-        cli::output_lines({{"srun", "--job-name=highwater-doctor", "--nodelist=" + cli::node_name(),
-                            "--nodes=1", "--ntasks=1", "--mem=256M", "--time=2", "--immediate=60",
-                            "--chdir=/", "--quiet", "/bin/sh", "-c", script},
-                           4min,
-                           {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_MEM_PER_CPU", "SLURM_LABELIO"}});
+        output_lines({{"srun", "--job-name=highwater-doctor", "--nodelist=" + node_name(),
+                       "--nodes=1", "--ntasks=1", "--mem=256M", "--time=2", "--immediate=60",
+                       "--chdir=/", "--quiet", "/bin/sh", "-c", script},
+                      4min,
+                      {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_MEM_PER_CPU", "SLURM_LABELIO"}});
     if (!lines) return fail(lines.error());
     for (const std::string& line : *lines) {
         if (const auto id = parse_number<std::uint32_t>(line)) return *id;
@@ -40,9 +40,9 @@ Result<std::uint32_t> run_job() {
 
 Result<Bytes> from_sacct(std::uint32_t id) {
     std::optional<Bytes> found;
-    const auto asked = cli::for_each_accounted_job(
-        {fmt::format("--jobs={}", id)}, 20s, [&](cli::AccountedJob&& job) {
-            for (const cli::AccountedStep& step : job.steps) {
+    const auto asked =
+        for_each_accounted_job({fmt::format("--jobs={}", id)}, 20s, [&](AccountedJob&& job) {
+            for (const AccountedStep& step : job.steps) {
                 if (step.id == "0") found = step.figures.task;
             }
         });

@@ -3,30 +3,38 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cli/health/commands.hpp"
 #include "cli/health/json.hpp"
 #include "cli/health/leak/curve.hpp"
 #include "cli/health/leak/report.hpp"
 #include "cli/health/leak/watch.hpp"
-#include "cli/health/options.hpp"
+#include "cli/options.hpp"
 #include "cli/shell/output_file.hpp"
 #include "cli/shell/table.hpp"
-#include "cli/slurm/site.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::leak {
 namespace {
 
-using cli::Arguments;
 using cli::Status;
-using health::exclude;
-using health::read_option;
 
-struct Plan {
-    Criteria criteria;
-    Target target;
+struct LeakOptions {
+    std::optional<std::string> process;
     Milliseconds interval = 10s;
     Milliseconds duration = Milliseconds::max();
+    std::optional<std::string> save;
+    bool once = false;
+    std::optional<std::string> from;
+    std::optional<std::string> baseline;
+    std::optional<std::uint64_t> jobs;
+    std::optional<std::string> jobs_command;
+    std::string against;
+    std::optional<std::uint64_t> min_jobs;
+    Milliseconds min_time = Criteria{}.least_time;
+    std::optional<Bytes> limit;
+    std::optional<std::string> plot;
+    std::optional<std::string> dir;
+    std::string format = "text";
 };
 
 struct Evidence {
@@ -34,48 +42,48 @@ struct Evidence {
     std::vector<Sample> samples;
 };
 
-Result<Plan> plan_for(const Arguments& arguments) {
-    Plan plan;
-    std::optional<std::uint64_t> least_jobs;
-    std::optional<std::uint64_t> jobs;
-    const auto valid = health::all_of(
-        {exclude(
-             arguments, "--from",
-             {"PROCESS", "--once", "--save", "--interval", "--for", "--jobs", "--jobs-command"}),
-         exclude(arguments, "--once", {"--interval", "--for"}),
-         exclude(arguments, "--jobs", {"--jobs-command"}),
-         read_option(arguments, "--interval", plan.interval),
-         read_option(arguments, "--for", plan.duration),
-         read_option(arguments, "--min-time", plan.criteria.least_time),
-         read_option(arguments, "--min-jobs", least_jobs), read_option(arguments, "--jobs", jobs)});
-    if (!valid) return fail(valid.error());
-    if (plan.interval < 10ms) return fail("--interval is too short; give 10ms or more");
-    if (arguments.has("--once") && !arguments.has("--save")) {
+Result<> check_combination(const CLI::App& command, const LeakOptions& options) {
+    for (const Result<>& allowed : {cli::exclude(command, "--from",
+                                                 {"PROCESS", "--once", "--save", "--interval",
+                                                  "--for", "--jobs", "--jobs-command"}),
+                                    cli::exclude(command, "--once", {"--interval", "--for"}),
+                                    cli::exclude(command, "--jobs", {"--jobs-command"})}) {
+        if (!allowed) return allowed;
+    }
+    if (options.interval < 10ms) return fail("--interval is too short; give 10ms or more");
+    if (options.once && !options.save) {
         return fail("--once needs somewhere to keep its samples; add --save FILE");
     }
-    if (jobs && !arguments.has("--once")) {
+    if (options.jobs && !options.once) {
         return fail("--jobs is the count for one sample; add --once, or use --jobs-command");
     }
+    return {};
+}
 
-    if (least_jobs) plan.criteria.least_jobs = static_cast<double>(*least_jobs);
-    if (const auto axis = arguments.value("--against")) {
-        plan.criteria.axis = *axis == "jobs" ? Axis::jobs : Axis::time;
-    }
-    if (const auto limit = arguments.value("--limit")) {
-        plan.criteria.limit = parse_size(*limit);
-        if (!plan.criteria.limit)
-            return fail("--limit cannot be '" + *limit + "'; give a size such as 512M or 2G");
-    }
-    plan.target.name = arguments.value("PROCESS").value_or(plan.target.name);
-    plan.target.pid = parse_number<pid_t>(plan.target.name);
-    if (auto command = arguments.value("--jobs-command")) {
-        plan.target.counter = count_by_command(std::move(*command));
-    } else if (jobs) {
-        plan.target.counter = [count = static_cast<double>(*jobs)](const Sample*, double) {
+Criteria criteria_of(const LeakOptions& options) {
+    Criteria criteria;
+    if (!options.against.empty())
+        criteria.axis = options.against == "jobs" ? Axis::jobs : Axis::time;
+    if (options.min_jobs) criteria.least_jobs = static_cast<double>(*options.min_jobs);
+    criteria.least_time = options.min_time;
+    criteria.limit = options.limit;
+    return criteria;
+}
+
+Target target_of(const LeakOptions& options) {
+    Target target;
+    target.name = options.process.value_or(target.name);
+    target.pid = parse_number<pid_t>(target.name);
+    target.counts_jobs = options.against != "time";
+    target.dir = options.dir;
+    if (options.jobs_command) {
+        target.counter = count_by_command(*options.jobs_command);
+    } else if (options.jobs) {
+        target.counter = [count = static_cast<double>(*options.jobs)](const Sample*, double) {
             return count;
         };
     }
-    return plan;
+    return target;
 }
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -115,23 +123,23 @@ public:
     }
 
 private:
-    bool rewrites_ = isatty(STDERR_FILENO) != 0 && cli::environment("TERM") != "dumb";
+    bool rewrites_ = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
     std::string shown_;
 };
 
-Result<> keep_watching(Watch& watch, const Plan& plan) {
+Result<> keep_watching(Watch& watch, const LeakOptions& options) {
     catch_interruptions();
-    const bool until_sure = plan.duration == Milliseconds::max();
+    const bool until_sure = options.duration == Milliseconds::max();
     fmt::print(
         stderr, "Watching {} every {} {}. Ctrl-C reports on what there is.\n",
-        printable(watch.subject(), Charset::ascii), duration_text(plan.interval),
-        until_sure ? "until it is steady or leaking" : "for " + duration_text(plan.duration));
+        printable(watch.subject(), Charset::ascii), duration_text(options.interval),
+        until_sure ? "until it is steady or leaking" : "for " + duration_text(options.duration));
     Progress progress;
-    const auto end = until_sure ? Clock::time_point::max() : Clock::now() + plan.duration;
+    const auto end = until_sure ? Clock::time_point::max() : Clock::now() + options.duration;
     Result<> outcome;
     while (outcome && Clock::now() < end) {
-        const auto next = std::min(Clock::now() + plan.interval, end);
-        if (const auto so_far = diagnose(watch.samples(), plan.criteria)) {
+        const auto next = std::min(Clock::now() + options.interval, end);
+        if (const auto so_far = diagnose(watch.samples(), criteria_of(options))) {
             progress.show(*so_far);
             const bool sure =
                 so_far->verdict == Verdict::steady || so_far->verdict == Verdict::leaking;
@@ -141,7 +149,7 @@ Result<> keep_watching(Watch& watch, const Plan& plan) {
         if (interrupted != 0) break;
         outcome = watch.take_sample();
         // A daemon that is known by its name may be restarting.
-        if (!outcome && outcome.error().code == ESRCH && !plan.target.pid) outcome = {};
+        if (!outcome && outcome.error().code == ESRCH && !target_of(options).pid) outcome = {};
     }
     progress.clear();
     if (outcome || outcome.error().code != ESRCH) return outcome;
@@ -149,82 +157,99 @@ Result<> keep_watching(Watch& watch, const Plan& plan) {
     return {};
 }
 
-Result<Evidence> gather(const Arguments& arguments, const Plan& plan) {
-    if (const auto path = arguments.value("--from")) {
+Result<Evidence> gather(const LeakOptions& options) {
+    if (const auto& path = options.from) {
         return load_samples(*path).map([&](std::vector<Sample> samples) {
             return Evidence{*path, std::move(samples)};
         });
     }
-    const auto path = arguments.value("--save");
+    const auto& path = options.save;
     auto journal = path ? Journal::open(*path) : Journal();
     if (!journal) return fail(journal.error());
-    Watch watch(plan.target, std::move(*journal), arguments);
+    Watch watch(target_of(options), std::move(*journal));
     auto watched = watch.take_sample();
-    if (watched && !arguments.has("--once")) watched = keep_watching(watch, plan);
+    if (watched && !options.once) watched = keep_watching(watch, options);
     if (!watched) return fail(watched.error());
     return Evidence{watch.subject(), watch.samples()};
 }
 
-Result<Status> conclude(const Arguments& arguments, const std::vector<Curve>& curves) {
-    if (const auto path = arguments.value("--plot")) {
+Result<Status> conclude(const LeakOptions& options, const std::vector<Curve>& curves) {
+    if (const auto& path = options.plot) {
         const auto written = cli::write_output(path, draw_curves(curves));
         if (!written) return fail(written.error());
     }
     return curves.front().diagnosis->verdict == Verdict::leaking ? Status::finding : Status::fine;
 }
 
-Result<Status> run_leak(const Arguments& arguments) {
-    const auto plan = plan_for(arguments);
-    if (!plan) return fail(plan.error());
-    const auto baseline = arguments.value("--baseline");
+Result<Status> run_leak(const LeakOptions& options) {
+    const auto& baseline = options.baseline;
     const auto without = baseline ? load_samples(*baseline) : std::vector<Sample>{};
     if (!without) return fail(without.error());
-    const auto evidence = gather(arguments, *plan);
+    const auto evidence = gather(options);
     if (!evidence) return fail(evidence.error());
 
-    const bool json = health::wants_json(arguments);
+    const bool json = options.format == "json";
     const std::string& subject = evidence->subject;
     if (baseline) {
-        const auto found = compare(evidence->samples, *without, plan->criteria);
+        const auto found = compare(evidence->samples, *without, criteria_of(options));
         if (!found) return fail(found.error());
         cli::print(json ? health::to_json(*found, subject, *baseline)
                         : report_text(*found, subject, *baseline, cli::standard_output()));
-        return conclude(arguments, {{subject, &found->with}, {*baseline, &found->without}});
+        return conclude(options, {{subject, &found->with}, {*baseline, &found->without}});
     }
-    const auto found = diagnose(evidence->samples, plan->criteria);
+    const auto found = diagnose(evidence->samples, criteria_of(options));
     if (!found) return fail(found.error());
     cli::print(json ? health::to_json(*found, subject)
                     : report_text(*found, subject, cli::standard_output()));
-    return conclude(arguments, {{subject, &*found}});
+    return conclude(options, {{subject, &*found}});
 }
 
 }  // namespace
 }  // namespace highwater::leak
 
-highwater::cli::Command highwater::cli::leak_command() {
-    return {"leak",
-            "Tell whether a daemon is leaking",
-            {{"PROCESS", "", "A name or a pid (default: slurmd)"},
-             {"--interval", "TIME", "Between samples (default: 10s)"},
-             {"--for", "TIME", "Watch this long (default: until it is steady or leaking)"},
-             {"--save", "FILE", "Add the samples to this file, and judge them with those in it"},
-             {"--once", "", "Take one sample, as from a timer; needs --save"},
-             {"--from", "FILE", "Judge saved samples, or a table of jobs (or time) and rss_kib"},
-             {"--baseline", "FILE", "Compare with a run that lacked the plugin in question"},
-             {"--jobs", "N", "The jobs completed so far, for --once"},
-             {"--jobs-command", "COMMAND", "A shell command that prints the jobs completed so far"},
-             {"--against",
-              "AXIS",
-              "jobs or time (default: jobs, if any are counted)",
-              {"jobs", "time"}},
-             {"--min-jobs", "N", "Give no verdict on fewer jobs (default: 2000)"},
-             {"--min-time", "TIME", "The same, against time (default: 10m)"},
-             {"--limit", "SIZE", "Say when a leak will reach this (default: the node's memory)"},
-             {"--plot", "FILE", "Draw the curve, as SVG"},
-             dir_option(),
-             health::format_option()},
-            "  highwater leak --save slurmd.csv\n"
-            "  highwater leak pbs_server --once --save /var/log/pbs_server.csv\n"
-            "  highwater leak --from with.csv --baseline without.csv --plot leak.svg",
-            leak::run_leak};
+highwater::cli::Action highwater::cli::declare_leak(CLI::App& command) {
+    command.description("Tell whether a daemon is leaking");
+    command.footer(
+        "Examples:\n"
+        "  highwater leak --save slurmd.csv\n"
+        "  highwater leak pbs_server --once --save /var/log/pbs_server.csv\n"
+        "  highwater leak --from with.csv --baseline without.csv --plot leak.svg");
+    const auto options = std::make_shared<leak::LeakOptions>();
+    add_text(command, "PROCESS", options->process, "A name or a pid (default: slurmd)")
+        ->type_name("");
+    add_duration(command, "--interval", options->interval, "Between samples (default: 10s)");
+    add_duration(command, "--for", options->duration,
+                 "Watch this long (default: until it is steady or leaking)");
+    add_text(command, "--save", options->save,
+             "Add the samples to this file, and judge them with those in it")
+        ->type_name("FILE");
+    command.add_flag("--once", options->once, "Take one sample, as from a timer; needs --save");
+    add_text(command, "--from", options->from,
+             "Judge saved samples, or a table of jobs (or time) and rss_kib")
+        ->type_name("FILE");
+    add_text(command, "--baseline", options->baseline,
+             "Compare with a run that lacked the plugin in question")
+        ->type_name("FILE");
+    add_count(command, "--jobs", options->jobs, "The jobs completed so far, for --once");
+    add_text(command, "--jobs-command", options->jobs_command,
+             "A shell command that prints the jobs completed so far")
+        ->type_name("COMMAND");
+    add_choice(command, "--against", options->against,
+               "jobs or time (default: jobs, if any are counted)", {"jobs", "time"})
+        ->type_name("AXIS");
+    add_count(command, "--min-jobs", options->min_jobs,
+              "Give no verdict on fewer jobs (default: 2000)");
+    add_duration(command, "--min-time", options->min_time, "The same, against time (default: 10m)");
+    add_parsed(command, "--limit", options->limit,
+               "Say when a leak will reach this (default: the node's memory)", parse_size,
+               "give a size such as 512M or 2G")
+        ->type_name("SIZE");
+    add_text(command, "--plot", options->plot, "Draw the curve, as SVG")->type_name("FILE");
+    add_dir(command, options->dir);
+    add_format(command, options->format);
+    return [options, &command] {
+        return leak::check_combination(command, *options).and_then([&] {
+            return leak::run_leak(*options);
+        });
+    };
 }

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <ctime>
 
-#include "cli/shell/program.hpp"
 #include "common/base/file.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::leak {
@@ -33,7 +33,7 @@ std::string in_utc(std::time_t time) {
 
 JobCounter count_by_command(std::string command) {
     return [command = std::move(command)](const Sample*, double) -> Result<double> {
-        const auto lines = cli::output_lines({{"sh", "-c", command}});
+        const auto lines = output_lines({{"sh", "-c", command}});
         if (!lines) return fail(lines.error());
         const auto count = lines->size() == 1 ? parse_number(lines->front()) : std::nullopt;
         if (!count) return fail("--jobs-command must print one whole number and nothing else");
@@ -64,17 +64,17 @@ JobCounter count_by_sacct(std::string node) {
         constexpr std::time_t lag = 8;
         const std::time_t after = static_cast<std::time_t>(from) - lag;
         const std::time_t until = static_cast<std::time_t>(to) - lag;
-        cli::Program sacct{{"sacct", "--allusers", "--allocations", "--duplicates", "--noheader",
-                            "--parsable2", "--format=End", "--starttime=" + in_utc(after),
-                            "--endtime=" + in_utc(std::max(after, until) + 1)}};
+        Program sacct{{"sacct", "--allusers", "--allocations", "--duplicates", "--noheader",
+                       "--parsable2", "--format=End", "--starttime=" + in_utc(after),
+                       "--endtime=" + in_utc(std::max(after, until) + 1)}};
         sacct.environment = {"TZ=UTC", "SLURM_TIME_FORMAT=%s"};
         if (!node.empty()) sacct.words.push_back("--nodelist=" + node);
         double ended = 0;
-        return cli::for_each_line(sacct,
-                                  [&](std::string_view line) {
-                                      const auto end = parse_number<std::time_t>(line);
-                                      if (end && *end > after && *end <= until) ++ended;
-                                  })
+        return for_each_line(sacct,
+                             [&](std::string_view line) {
+                                 const auto end = parse_number<std::time_t>(line);
+                                 if (end && *end > after && *end <= until) ++ended;
+                             })
             .map([&] { return ended; });
     });
 }

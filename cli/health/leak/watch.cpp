@@ -4,13 +4,13 @@
 
 #include "cli/health/leak/probe.hpp"
 #include "cli/shell/terminal.hpp"
-#include "cli/slurm/site.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/site.hpp"
 
 namespace highwater::leak {
 
-Watch::Watch(Target target, Journal journal, cli::Arguments arguments)
-    : target_(std::move(target)), journal_(std::move(journal)), arguments_(std::move(arguments)) {}
+Watch::Watch(Target target, Journal journal)
+    : target_(std::move(target)), journal_(std::move(journal)) {}
 
 Result<health::Process> Watch::locate() const {
     if (target_.pid) {
@@ -39,18 +39,18 @@ Result<health::Process> Watch::locate() const {
 }
 
 JobCounter Watch::counter_for(const health::Process& process) const {
-    if (target_.counter || arguments_.value("--against") == "time") return target_.counter;
+    if (target_.counter || !target_.counts_jobs) return target_.counter;
     if (process.name == "slurmctld" || process.name == "slurmdbd") return count_by_sacct("");
     if (process.name != "slurmd") return {};
 
     const auto words = processes_.command_line(process.pid).value_or(std::vector<std::string>{});
     const auto named = node_argument(words);
-    std::string node = named ? *named : cli::node_name();
+    std::string node = named ? *named : node_name();
     if (!processes_.has_mapped(process.pid, "spank_highwater.so") || exists(off_switch)) {
         return count_by_sacct(std::move(node));
     }
-    const auto dir = arguments_.value("--dir");
-    return count_in_state_folder(dir ? *dir : for_node(cli::read_site().settings, node).dir);
+    const auto& dir = target_.dir;
+    return count_in_state_folder(dir ? *dir : for_node(read_site().settings, node).dir);
 }
 
 Result<> Watch::count_jobs(const health::Process& process, Sample& sample) {

@@ -1,7 +1,6 @@
 // Follows a daemon from sample to sample, and through its restarts.
 #pragma once
 
-#include "cli/command.hpp"
 #include "cli/health/leak/job_count.hpp"
 #include "cli/health/leak/journal.hpp"
 
@@ -11,11 +10,13 @@ struct Target {
     std::string name = "slurmd";
     std::optional<pid_t> pid;
     JobCounter counter;  // if empty, the one that suits the daemon, if any does
+    bool counts_jobs = true;
+    std::optional<std::string> dir;  // the state folder, in place of the site's
 };
 
 class Watch {
 public:
-    Watch(Target target, Journal journal, cli::Arguments arguments);
+    Watch(Target target, Journal journal);
 
     // The error's code is ESRCH if the process is not running.
     Result<> take_sample();
@@ -32,7 +33,6 @@ private:
 
     Target target_;
     Journal journal_;
-    cli::Arguments arguments_;
     health::Processes processes_;
     std::string subject_;
     bool has_complained_ = false;

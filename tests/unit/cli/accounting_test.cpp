@@ -3,7 +3,7 @@
 
 #include "cli/advise/series.hpp"
 #include "cli/show/accounted_report.hpp"
-#include "cli/slurm/job_id.hpp"
+#include "common/slurm/job_id.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace highwater;

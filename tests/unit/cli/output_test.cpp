@@ -3,10 +3,10 @@
 #include "cli/plot/chart.hpp"
 #include "cli/plot/svg.hpp"
 #include "cli/shell/output_file.hpp"
-#include "cli/shell/program.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/show/export.hpp"
 #include "common/base/file.hpp"
+#include "common/base/program.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"
 

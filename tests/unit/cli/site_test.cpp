@@ -1,7 +1,7 @@
 // Slurm's configuration files, and running its commands.
-#include "cli/slurm/site.hpp"
+#include "common/slurm/site.hpp"
 
-#include "cli/shell/program.hpp"
+#include "common/base/program.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"
 
@@ -21,7 +21,7 @@ TEST_CASE("settings are found through includes, continued lines and any letter c
     CHECK(site.settings.headroom_percent == 25);
     CHECK(site.spank_line.value().number == 2);
     CHECK(site.plugstack.problems.empty());
-    CHECK(settings_here({{{"--dir", {"/mine"}}}}, site).dir == "/mine");
+    CHECK(settings_here("/mine", site).dir == "/mine");
 }
 
 TEST_CASE("a file that includes itself or is missing is a problem, and the rest still counts") {

@@ -30,7 +30,7 @@ struct Examined {
                           {"cgroup/cgroup.controllers", "cpu memory\n"}});
         for (const auto& [name, text] : files) tree.write(name, text);
         add_process(tree, {1, "systemd"});
-        patient.site = cli::read_site(tree / "slurm.conf");
+        patient.site = read_site(tree / "slurm.conf");
         patient.slurm = Release{24, 11, 5};
         patient.installed = {tree / "plugins", tree / "slurm.conf", "/bin/sh"};
         patient.hierarchies = {{CgroupVersion::v2, tree / "cgroup", {"unified"}}};

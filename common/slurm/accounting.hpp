@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/command.hpp"
+#include "common/base/result.hpp"
 #include "common/record/record.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 // What the rows of a job and of a step have in common.
 struct Allocation {
@@ -82,7 +82,4 @@ Result<> add_running_steps(AccountedJob& job, Milliseconds time_limit);
 // PrivateData hides other users' jobs, so sacct cannot tell those from jobs that never were.
 Error no_such_job(std::string_view id);
 
-Option timeout_option(Milliseconds usual);
-Result<Milliseconds> timeout_of(const Arguments& arguments, Milliseconds usual);
-
-}  // namespace highwater::cli
+}  // namespace highwater

@@ -8,7 +8,7 @@
 
 #include "common/record/record.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 struct JobId {
     std::uint32_t number = 0;
@@ -26,4 +26,4 @@ struct JobId {
     [[nodiscard]] bool names(const JobFacts& job) const;
 };
 
-}  // namespace highwater::cli
+}  // namespace highwater

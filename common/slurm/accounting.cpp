@@ -1,4 +1,4 @@
-#include "cli/slurm/accounting.hpp"
+#include "common/slurm/accounting.hpp"
 
 #include <fmt/core.h>
 
@@ -6,12 +6,11 @@
 #include <array>
 #include <random>
 
-#include "cli/shell/program.hpp"
-#include "cli/slurm/job_id.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
-#include "common/render/format.hpp"
+#include "common/slurm/job_id.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 namespace {
 
 using Text = std::string_view;
@@ -204,16 +203,4 @@ Error no_such_job(Text id) {
         "Slurm's accounting has no job {} that you may see; check the id with sacct", id)};
 }
 
-Option timeout_option(Milliseconds usual) {
-    return {"--timeout", "TIME",
-            fmt::format("How long to wait for Slurm's accounting (default {}s)", usual / 1s)};
-}
-
-Result<Milliseconds> timeout_of(const Arguments& arguments, Milliseconds usual) {
-    const auto text = arguments.value("--timeout");
-    if (!text) return usual;
-    if (const auto time = parse_duration(*text); time > 0ms) return *time;
-    return fail(fmt::format("--timeout cannot be '{}'; give a time such as 90s or 10m", *text));
-}
-
-}  // namespace highwater::cli
+}  // namespace highwater

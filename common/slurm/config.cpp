@@ -1,14 +1,14 @@
-#include "cli/slurm/config.hpp"
+#include "common/slurm/config.hpp"
 
 #include <glob.h>
 
 #include <algorithm>
 
-#include "cli/shell/terminal.hpp"
+#include "common/base/environment.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 namespace {
 
 // Slurm allows white space around "=", and quotes around a value.
@@ -120,4 +120,4 @@ std::string beside(const std::string& file, const std::string& name) {
     return name.starts_with('/') ? name : file.substr(0, file.rfind('/') + 1) + name;
 }
 
-}  // namespace highwater::cli
+}  // namespace highwater

@@ -1,10 +1,10 @@
-#include "cli/slurm/job_id.hpp"
+#include "common/slurm/job_id.hpp"
 
 #include <fmt/core.h>
 
 #include "common/base/text.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 namespace {
 
 std::optional<std::uint32_t> digits(std::string_view text) {
@@ -57,4 +57,4 @@ bool JobId::names(const JobFacts& job) const {
     return job.id == number;
 }
 
-}  // namespace highwater::cli
+}  // namespace highwater

@@ -1,14 +1,14 @@
-#include "cli/slurm/site.hpp"
+#include "common/slurm/site.hpp"
 
 #include <unistd.h>
 
 #include <array>
 
-#include "cli/shell/program.hpp"
-#include "cli/shell/terminal.hpp"
+#include "common/base/environment.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 Site read_site(const std::optional<std::string>& slurm_conf) {
     Site site;
@@ -48,15 +48,11 @@ std::string node_name() {
     return names.empty() ? host : std::string(names.front());
 }
 
-Settings settings_here(const Arguments& arguments, const Site& site) {
+Settings settings_here(const std::optional<std::string>& dir, const Site& site) {
     Settings settings = site.settings;
-    if (auto dir = arguments.value("--dir")) settings.dir = std::move(*dir);
+    if (dir) settings.dir = *dir;
     const bool per_node = (settings.dir + settings.archive).find("%n") != std::string::npos;
     return per_node ? for_node(std::move(settings), node_name()) : settings;
 }
 
-Option dir_option() {
-    return {"--dir", "FOLDER", "The state folder, in place of dir= in plugstack.conf"};
-}
-
-}  // namespace highwater::cli
+}  // namespace highwater

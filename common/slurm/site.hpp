@@ -4,11 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "cli/command.hpp"
-#include "cli/slurm/config.hpp"
 #include "common/settings.hpp"
+#include "common/slurm/config.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 struct Site {
     std::optional<std::string> slurm_conf_path;
@@ -28,8 +27,7 @@ Site read_site(const std::optional<std::string>& slurm_conf = find_slurm_conf())
 // SLURMD_NODENAME, else the NodeName that slurm.conf gives this host, else the short host name.
 std::string node_name();
 
-// The site's settings for this node, with --dir applied. A command declares dir_option().
-Settings settings_here(const Arguments& arguments, const Site& site = read_site());
-Option dir_option();
+// The site's settings for this node, with `dir`, if given, as the state folder.
+Settings settings_here(const std::optional<std::string>& dir, const Site& site = read_site());
 
-}  // namespace highwater::cli
+}  // namespace highwater

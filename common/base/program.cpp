@@ -1,4 +1,4 @@
-#include "cli/shell/program.hpp"
+#include "common/base/program.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -12,9 +12,8 @@
 
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
-#include "common/render/format.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 namespace {
 
 constexpr std::size_t longest_line = mib(16).count;
@@ -84,7 +83,7 @@ void hand_over_lines(std::string& pending, const std::function<void(std::string_
     pending.erase(0, whole);
 }
 
-Result<> judge(const std::string& name, int status, std::string_view errors) {
+Result<> outcome_of(const std::string& name, int status, std::string_view errors) {
     if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return {};
     const auto lines = split(trim(errors), '\n');
     if (!lines.empty()) return fail(fmt::format("{} failed with \"{}\"", name, lines.back()));
@@ -114,7 +113,7 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
         const bool closed = streams[0].fd < 0 && streams[1].fd < 0;
         if (int status = 0; closed && waitpid(*pid, &status, WNOHANG) != 0) {
             if (!pending.empty()) take(pending);
-            return judge(name, status, errors);
+            return outcome_of(name, status, errors);
         }
         if (poll(streams.data(), streams.size(), closed ? 1 : 100) <= 0) continue;
         receive(streams[0], pending);
@@ -142,4 +141,4 @@ Result<std::vector<std::string>> output_lines(const Program& program) {
     return lines;
 }
 
-}  // namespace highwater::cli
+}  // namespace highwater

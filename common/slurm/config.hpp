@@ -8,7 +8,7 @@
 
 #include "common/base/result.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 struct ConfigLine {
     std::string file;
@@ -33,4 +33,4 @@ std::optional<std::string> find_slurm_conf();
 // `name` if it is absolute, else the file of that name in the folder of `file`.
 std::string beside(const std::string& file, const std::string& name);
 
-}  // namespace highwater::cli
+}  // namespace highwater

@@ -9,7 +9,7 @@
 #include "common/base/result.hpp"
 #include "common/base/units.hpp"
 
-namespace highwater::cli {
+namespace highwater {
 
 struct Program {
     std::vector<std::string> words;  // the first is looked up in PATH
@@ -24,4 +24,4 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
 
 Result<std::vector<std::string>> output_lines(const Program& program);
 
-}  // namespace highwater::cli
+}  // namespace highwater

@@ -1,0 +1,75 @@
+#include "cli/options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/text.hpp"
+
+namespace highwater::cli {
+
+CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional<std::string>& text,
+                      const std::string& help) {
+    return command.add_option_function<std::string>(
+        names, [&text](const std::string& given) { text = given; }, help);
+}
+
+CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string& choice,
+                        const std::string& help, const std::vector<std::string>& choices) {
+    const auto parse = [choices](const std::string& text) {
+        return std::ranges::count(choices, text) > 0 ? std::optional(text) : std::nullopt;
+    };
+    return add_parsed(command, names, choice, help, parse,
+                      "choose one of " + joined(choices, ", "));
+}
+
+CLI::Option* add_duration(CLI::App& command, const std::string& names, Milliseconds& time,
+                          const std::string& help) {
+    return add_parsed(command, names, time, help, parse_duration,
+                      "give a time such as 30s, 10m or 2h")
+        ->type_name("TIME");
+}
+
+CLI::Option* add_count(CLI::App& command, const std::string& names,
+                       std::optional<std::uint64_t>& count, const std::string& help) {
+    return add_parsed(command, names, count, help, parse_number<>, "give a whole number")
+        ->type_name("N");
+}
+
+void add_job(CLI::App& command, std::optional<std::string>& job) {
+    add_text(command, "JOB", job,
+             "123, 123.0, 123_4, 123+1 or a record file (default $SLURM_JOB_ID)")
+        ->type_name("");
+}
+
+void add_dir(CLI::App& command, std::optional<std::string>& dir) {
+    add_text(command, "--dir", dir, "The state folder, in place of dir= in plugstack.conf")
+        ->type_name("FOLDER");
+}
+
+void add_format(CLI::App& command, std::string& format) {
+    add_choice(command, "--format", format, "text or json", {"text", "json"})->type_name("FORMAT");
+}
+
+void add_timeout(CLI::App& command, Milliseconds& timeout) {
+    const auto parse = [](const std::string& text) {
+        const auto time = parse_duration(text);
+        return time > 0ms ? time : std::nullopt;
+    };
+    add_parsed(command, "--timeout", timeout,
+               fmt::format("How long to wait for Slurm's accounting (default {}s)", timeout / 1s),
+               parse, "give a time such as 90s or 10m")
+        ->type_name("TIME");
+}
+
+Result<> exclude(const CLI::App& command, const std::string& name,
+                 const std::vector<std::string>& others) {
+    for (const std::string& other : others) {
+        if (command.count(name) > 0 && command.count(other) > 0) {
+            return fail(fmt::format("{} does not go with {}; leave one out", name, other));
+        }
+    }
+    return {};
+}
+
+}  // namespace highwater::cli

@@ -1,0 +1,48 @@
+// Kinds of option that several commands have. Each function adds one to a CLI11 command, bound to
+// a variable that keeps its value unless the option is given.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "common/base/units.hpp"
+
+namespace highwater::cli {
+
+// `parse` returns nothing for a bad value, and the error is then "NAME cannot be 'TEXT'; CURE".
+template <class Value, class Parse>
+CLI::Option* add_parsed(CLI::App& command, const std::string& names, Value& value,
+                        const std::string& help, Parse parse, const std::string& cure) {
+    const std::string name = names.substr(names.rfind(',') + 1);
+    const auto store = [&value, parse, name, cure](const std::string& text) {
+        const auto parsed = parse(text);
+        if (!parsed) throw CLI::ValidationError(name + " cannot be '" + text + "'; " + cure);
+        value = *parsed;
+    };
+    return command.add_option_function<std::string>(names, store, help);
+}
+
+// CLI11's own binding of an optional would take an empty value for none.
+CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional<std::string>& text,
+                      const std::string& help);
+
+CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string& choice,
+                        const std::string& help, const std::vector<std::string>& choices);
+CLI::Option* add_duration(CLI::App& command, const std::string& names, Milliseconds& time,
+                          const std::string& help);
+CLI::Option* add_count(CLI::App& command, const std::string& names,
+                       std::optional<std::uint64_t>& count, const std::string& help);
+
+void add_job(CLI::App& command, std::optional<std::string>& job);
+void add_dir(CLI::App& command, std::optional<std::string>& dir);
+void add_format(CLI::App& command, std::string& format);  // text or json
+void add_timeout(CLI::App& command, Milliseconds& timeout);
+
+// Fails if `name` was given together with any of `others`. CLI11's excludes() would list every
+// such pair in --help.
+Result<> exclude(const CLI::App& command, const std::string& name,
+                 const std::vector<std::string>& others);
+
+}  // namespace highwater::cli

@@ -1,0 +1,6 @@
+client_sources += files(
+  'accounting.cpp',
+  'config.cpp',
+  'job_id.cpp',
+  'site.cpp',
+)
