@@ -1,0 +1,1 @@
+"""What a release wrote and offered goes on working."""
