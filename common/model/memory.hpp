@@ -1,6 +1,7 @@
 // The words in which the rest of Highwater talks about memory.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "common/base/units.hpp"
@@ -37,6 +38,13 @@ struct Need {
 
     bool operator==(const Need&) const = default;
 };
+
+// Two readings of one peak differ a little, if only by the processes that start and end meanwhile.
+constexpr bool same_level(Bytes one, Bytes other) {
+    return distance(one, other) <= std::max(mib(2), std::max(one, other) / 32);
+}
+
+enum class MeasuredBy { samples, probe };
 
 // One look at a memory cgroup. The counters run from the cgroup's creation.
 struct MemoryReading {

@@ -12,7 +12,9 @@ namespace highwater {
 
 constexpr std::array<std::string_view, 3> source_names{"cgroup-v1", "cgroup-v2", "pss"};
 constexpr std::array<std::string_view, 3> scope_names{"step", "job", "node"};
+constexpr std::array<std::string_view, 2> measured_by_names{"samples", "probe"};
 
+constexpr const auto& names_of(MeasuredBy /*any*/) { return measured_by_names; }
 constexpr const auto& names_of(Source /*any*/) { return source_names; }
 constexpr const auto& names_of(OomScope /*any*/) { return scope_names; }
 
@@ -47,8 +49,21 @@ void keys(auto& key, A<OomVictim> auto& victim) {
     key("limit", victim.scope);
 }
 
+void keys(auto& key, A<PeakProcess> auto& process) {
+    key("pid", process.pid);
+    key("name", process.name);
+    key("command", process.command);
+    key("rss_bytes", process.size);
+}
+
 void keys(auto& key, A<Usage> auto& usage) {
     key.need(usage.need);
+    key("measured_by", usage.measured_by);
+    key("peak_process", usage.peak_process);
+    key("mapped_files_bytes", usage.mapped_files);
+    key("locked_files_bytes", usage.locked_files);
+    key("dirty_peak_bytes", usage.dirty_peak);
+    key("throttle_limit_bytes", usage.throttle_limit);
     key("charged_peak_bytes", usage.charged_peak);
     key("pss_peak_bytes", usage.pss_peak);
     key("huge_pages_peak_bytes", usage.huge_pages_peak);

@@ -37,14 +37,32 @@ void merge_need(std::optional<Need>& need, const std::optional<Need>& other) {
     need->high = need->high && other->high ? std::max(need->high, other->high) : std::nullopt;
 }
 
+// Steps that ran side by side saw the same peak, and each names the largest of its own processes.
+void merge_peak_process(Usage& usage, const Usage& other) {
+    const Bytes own = estimate_of(usage).value_or(Bytes{});
+    const Bytes others = estimate_of(other).value_or(Bytes{});
+    const auto size = [](const Usage& of) { return of.peak_process.value_or(PeakProcess{}).size; };
+    if (same_level(own, others) ? size(other) > size(usage) : others > own) {
+        usage.peak_process = other.peak_process;
+    }
+}
+
 void merge_usage(Usage& usage, const Usage& other) {
+    merge_peak_process(usage, other);
     if (estimate_of(other) > estimate_of(usage)) usage.peak = other.peak;
+    if (!usage.measured_by || other.measured_by == MeasuredBy::samples) {
+        usage.measured_by = other.measured_by;
+    }
     merge_need(usage.need, other.need);
     if (other.latest && (!usage.latest || other.latest->time > usage.latest->time)) {
         usage.latest = other.latest;
     }
     keep_larger(usage.charged_peak, other.charged_peak);
     keep_larger(usage.limit, other.limit);
+    keep_larger(usage.throttle_limit, other.throttle_limit);
+    keep_larger(usage.dirty_peak, other.dirty_peak);
+    keep_larger(usage.mapped_files, other.mapped_files);
+    keep_larger(usage.locked_files, other.locked_files);
     keep_larger(usage.limit_hits, other.limit_hits);
     keep_larger(usage.refaulted, other.refaulted);
     keep_larger(usage.some_stalled, other.some_stalled);

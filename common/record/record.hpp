@@ -5,10 +5,10 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "common/model/memory.hpp"
+#include "common/model/process.hpp"
 
 namespace highwater {
 
@@ -29,8 +29,11 @@ struct OomVictim {
 // One cgroup's life: the job's, or that of a step's tasks.
 struct Usage {
     std::optional<Need> need;
+    std::optional<MeasuredBy> measured_by;
     std::optional<Bytes> charged_peak;
-    std::optional<Bytes> limit;  // also missing if there is no limit
+    std::optional<Bytes> limit;           // also missing if there is no limit
+    std::optional<Bytes> throttle_limit;  // memory.high, likewise
+    std::optional<Bytes> dirty_peak;      // page cache that was dirty or under writeback
     std::optional<Moment> peak;
     std::optional<Moment> latest;
     std::optional<std::uint64_t> limit_hits;
@@ -41,21 +44,13 @@ struct Usage {
     std::vector<Moment> timeline;
 
     // The rest comes from the processes and the kernel's log.
+    std::optional<PeakProcess> peak_process;
+    std::optional<Bytes> mapped_files;  // whichever cgroup was charged for them
+    std::optional<Bytes> locked_files;  // only those that another cgroup was charged for
     std::optional<Bytes> pss_peak;
     std::optional<Bytes> huge_pages_peak;  // hugetlbfs, which is no part of the need
     std::optional<std::uint64_t> oom_kills;
     std::vector<OomVictim> oom_victims;
-};
-
-struct ProcessRecord {
-    pid_t pid = 0;
-    std::string name;          // any bytes
-    std::optional<Bytes> pss;  // missing if the process was too large or too busy to read
-    Bytes resident;
-
-    static auto fields(auto& self) {
-        return std::tie(self.pid, self.name, self.pss, self.resident);
-    }
 };
 
 struct TaskRecord {
