@@ -6,26 +6,23 @@ cli_sources = files(
   'jobs/assessment.cpp',
   'jobs/records.cpp',
   'jobs/running.cpp',
-  'metrics/command.cpp',
-  'metrics/exposition.cpp',
-  'metrics/job_metrics.cpp',
   'options.cpp',
   'plot/chart.cpp',
   'plot/command.cpp',
   'plot/svg.cpp',
   'shell/output_file.cpp',
+  'shell/paragraph.cpp',
   'shell/table.cpp',
   'shell/terminal.cpp',
   'show/accounted_report.cpp',
   'show/command.cpp',
   'show/export.cpp',
-  'top/board.cpp',
-  'top/command.cpp',
-  'top/screen.cpp',
-  'top/trend.cpp',
 )
 cli_dependencies = [common_client, json, cli11]
-subdir('health')
+cli_args = []
+foreach folder : ['node', 'top', 'metrics', 'cgroups', 'leak', 'doctor']
+  subdir(folder)
+endforeach
 
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, cpp_args: cli_args, dependencies: cli_dependencies),

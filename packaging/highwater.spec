@@ -8,7 +8,8 @@ License:        GPL-2.0-or-later
 Source0:        highwater.tar.gz
 
 BuildRequires:  gcc-c++ meson scdoc slurm-devel
-BuildRequires:  cli11-devel expected-devel fmt-devel hwloc-devel json-devel
+BuildRequires:  boost-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
+BuildRequires:  hwloc-devel json-devel libacl-devel
 
 # Slurm refuses an accounting plugin built for any other version.
 Requires:       slurm = %{slurm_version}

@@ -1,10 +1,10 @@
-#include "cli/health/cgroups/metrics.hpp"
-#include "cli/metrics/exposition.hpp"
+#include "cli/metrics/cgroup_metrics.hpp"
 #include "cli/metrics/job_metrics.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/output_file.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
+#include "common/render/prometheus.hpp"
 #include "common/slurm/site.hpp"
 
 namespace highwater::cli {

@@ -1,12 +1,8 @@
 #include "cli/metrics/job_metrics.hpp"
 
-#include <fmt/core.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 
-#include "cli/jobs/records.hpp"
-#include "cli/metrics/exposition.hpp"
+#include "common/render/prometheus.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::cli {
@@ -39,7 +35,7 @@ std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t mos
         text += gauge(name, help, {{sum}});
     };
     const auto each = [&](std::string_view name, std::string_view help, auto figure) {
-        std::vector<Sample> samples;
+        std::vector<GaugeValue> samples;
         for (std::size_t index = 0; index < labels.size(); ++index) {
             const auto value = number(std::invoke(figure, jobs[index]));
             if (value) samples.push_back({*value, labels[index]});
@@ -68,15 +64,13 @@ std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t mos
 }
 
 std::string ended_metrics(const std::string& dir) {
-    const auto jobs = job_folders(dir + "/jobs");
+    const auto jobs = ended_jobs(dir);
     if (!jobs || !exists(dir)) return {};
 
     std::uint64_t ended = 0;
     std::uint64_t killed = 0;
     for (const std::uint32_t job : *jobs) {
-        struct stat status {};
-        if (stat(fmt::format("{}/jobs/{}", dir, job).c_str(), &status) != 0) continue;
-        if (wall_now() - WallTime(std::chrono::seconds(status.st_mtime)) > 15min) continue;
+        if (ended_at(dir, job) < wall_now() - 15min) continue;
         const auto record = read_ended_job(dir, job);
         if (!record) continue;
         ++ended;

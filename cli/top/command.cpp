@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "cli/options.hpp"
-#include "cli/top/board.hpp"
+#include "cli/top/job_table.hpp"
 #include "cli/top/screen.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/site.hpp"
@@ -9,9 +9,9 @@
 namespace highwater::cli {
 namespace {
 
-Result<> refresh(Board& board, const Node& node) {
+Result<> refresh(JobTable& table, const Node& node) {
     return running_jobs(node).map(
-        [&](std::vector<RunningJob> jobs) { board.update(std::move(jobs)); });
+        [&](std::vector<RunningJob> jobs) { table.update(std::move(jobs)); });
 }
 
 std::string no_jobs(const Node& node) {
@@ -20,27 +20,27 @@ std::string no_jobs(const Node& node) {
 
 // A trend takes two readings.
 Result<> print_once(const Node& node, Milliseconds interval) {
-    Board board;
-    auto read = refresh(board, node);
-    if (read && !board.empty()) {
+    JobTable table;
+    auto read = refresh(table, node);
+    if (read && !table.empty()) {
         std::this_thread::sleep_for(interval);
-        read = refresh(board, node);
+        read = refresh(table, node);
     }
     if (!read) return read;
     Terminal terminal = standard_output();
     terminal.rows = std::numeric_limits<std::size_t>::max();
-    print_lines(board.lines(terminal));
-    if (board.empty() && terminal.interactive) print(no_jobs(node) + "\n");
+    print_lines(table.lines(terminal));
+    if (table.empty() && terminal.interactive) print(no_jobs(node) + "\n");
     return {};
 }
 
 Result<> watch(const Node& node, Milliseconds interval) {
     const Screen screen;
-    Board board;
+    JobTable table;
     do {
-        if (auto read = refresh(board, node); !read) return read;
-        auto lines = board.lines(standard_output());
-        if (board.empty()) lines.push_back(no_jobs(node) + "; q quits");
+        if (auto read = refresh(table, node); !read) return read;
+        auto lines = table.lines(standard_output());
+        if (table.empty()) lines.push_back(no_jobs(node) + "; q quits");
         if (auto drawn = Screen::draw(lines); !drawn) return drawn;
     } while (screen.wait(interval));
     return {};

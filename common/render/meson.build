@@ -2,3 +2,4 @@ common_sources += files(
   'format.cpp',
   'report.cpp',
 )
+client_sources += files('prometheus.cpp')

@@ -1,11 +1,11 @@
 // Whatever is accepted as a table of samples can be judged, reported on and drawn.
 
-#include "cli/health/leak/table.hpp"
+#include "cli/leak/table.hpp"
 
 #include <cstdlib>
 
-#include "cli/health/leak/curve.hpp"
-#include "cli/health/leak/report.hpp"
+#include "cli/leak/curve.hpp"
+#include "cli/leak/report.hpp"
 
 using namespace highwater;
 

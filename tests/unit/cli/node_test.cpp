@@ -5,7 +5,7 @@
 
 #include "cli/jobs/records.hpp"
 #include "cli/metrics/job_metrics.hpp"
-#include "cli/top/board.hpp"
+#include "cli/top/job_table.hpp"
 #include "cli/top/trend.hpp"
 #include "common/record/json.hpp"
 #include "tests/unit/catch.hpp"
@@ -144,15 +144,15 @@ TEST_CASE("the trend follows a ramp, and passes over a spike and a start-up") {
 }
 
 TEST_CASE("top gives the time to the limit, and fits its terminal") {
-    Board board;
-    board.update({job_at("1", moment(0s, mib(100)))});
+    JobTable table;
+    table.update({job_at("1", moment(0s, mib(100)))});
     std::vector<RunningJob> jobs{job_at("1", moment(10s, mib(200)))};
     for (const char* id : {"2", "3", "4"}) jobs.push_back(job_at(id, moment(10s, mib(1))));
-    board.update(jobs);
-    CHECK(mentions(board.lines({}).at(1), "+600M/min"));
-    CHECK(mentions(board.lines({}).at(1), "1m20s"));
+    table.update(jobs);
+    CHECK(mentions(table.lines({}).at(1), "+600M/min"));
+    CHECK(mentions(table.lines({}).at(1), "1m20s"));
 
-    const auto lines = board.lines({.interactive = true, .columns = 30, .rows = 5});
+    const auto lines = table.lines({.interactive = true, .columns = 30, .rows = 5});
     CHECK(lines.at(1).size() == 29);
     CHECK(lines.back() == "and 2 more");
 }

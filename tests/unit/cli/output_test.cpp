@@ -1,5 +1,4 @@
 // Users' text stays text in a shell, in SVG and in metrics, and files are replaced safely.
-#include "cli/metrics/exposition.hpp"
 #include "cli/plot/chart.hpp"
 #include "cli/plot/svg.hpp"
 #include "cli/shell/output_file.hpp"
@@ -7,6 +6,7 @@
 #include "cli/show/export.hpp"
 #include "common/base/file.hpp"
 #include "common/base/program.hpp"
+#include "common/render/prometheus.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"
 

@@ -1,7 +1,7 @@
 #include <sys/file.h>
 
-#include "cli/health/cgroups/metrics.hpp"
-#include "cli/health/cgroups/report.hpp"
+#include "cli/cgroups/report.hpp"
+#include "cli/metrics/cgroup_metrics.hpp"
 #include "common/base/file.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/health/fake_proc.hpp"
@@ -24,7 +24,7 @@ struct Fixture {
                                       "3 0 0:2 / {0}/again rw - cgroup cgroup rw,memory\n"
                                       "4 0 0:3 / {0}/unified rw - cgroup2 cgroup2 rw\n",
                                       tree.root())),
-        health::Processes(tree / "proc"), [this](const std::string&, bool) {
+        cli::ProcessTable(tree / "proc"), [this](const std::string&, bool) {
             ++questions;
             return queue;
         }};
@@ -68,7 +68,7 @@ TEST_CASE("leftovers are found in every layout that Slurm has, and nowhere else"
     const Audit found = here.cleaned();
     CHECK(jobs_in(found) == Names{":9", ":10", ":12", "gpu_1:11", "n_2:s8FX0RK2M4T100"});
     CHECK(found.leftovers.at(1).controllers == Names{"cpuset", "memory"});
-    CHECK(found.count(Standing::removed) == 5);
+    CHECK(found.count(State::removed) == 5);
     CHECK_FALSE(here.has("memory/slurm/uid_5"));
     CHECK(here.has("memory/slurm"));
     CHECK(here.has("cpuset/slurm/uid_5/job_16x"));
@@ -102,11 +102,11 @@ TEST_CASE("an empty cgroup is kept unless its job has surely ended") {
     }
     SECTION("slurmctld is down") {
         here.queue = fail("squeue did not answer");
-        CHECK(here.cleaned().count(Standing::uncertain) == 1);
+        CHECK(here.cleaned().count(State::uncertain) == 1);
     }
     SECTION("other users' processes are hidden") {
         std::filesystem::remove_all(here.tree / "proc/1");
-        CHECK(here.cleaned().count(Standing::uncertain) == 1);
+        CHECK(here.cleaned().count(State::uncertain) == 1);
     }
     SECTION("it is young") {
         CHECK(here.cleaned(60s).leftovers.at(0).kept_because == "it is younger than 1m00s");

@@ -8,8 +8,8 @@
 #include <future>
 #include <thread>
 
-#include "cli/health/leak/diagnosis.hpp"
-#include "cli/health/leak/probe.hpp"
+#include "cli/leak/diagnosis.hpp"
+#include "cli/leak/probe.hpp"
 #include "plugins/spank/heapwatch.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -51,7 +51,7 @@ Diagnosis observe(void (*job)(int number), bool with_heapwatch) {
     std::vector<Sample> samples;
     for (int jobs = 0; jobs <= jobs_in_all; jobs += jobs_between_samples) {
         waitpid(daemon, nullptr, WUNTRACED);
-        samples.push_back(probe(health::Processes(), daemon).value());
+        samples.push_back(probe(cli::ProcessTable(), daemon).value());
         samples.back().jobs = jobs;
         kill(daemon, jobs < jobs_in_all ? SIGCONT : SIGKILL);
     }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/health/doctor/checks.hpp"
+#include "cli/doctor/checks.hpp"
 #include "common/base/file.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/health/fake_proc.hpp"
@@ -19,22 +19,22 @@ using Files = std::map<std::string, std::string>;
 constexpr const char* both_plugins =
     "JobAcctGatherType=jobacct_gather/highwater\nTaskPlugin=task/cgroup\n";
 
-struct Examined {
+struct FakeNode {
     TempTree tree;
-    Patient patient;
+    Context context;
 
-    explicit Examined(Files files) {
+    explicit FakeNode(Files files) {
         files.merge(Files{{"slurm.conf", both_plugins},
                           {"plugstack.conf", "optional spank_highwater.so\n"},
                           {"cgroup.conf", "ConstrainRAMSpace=yes\n"},
                           {"cgroup/cgroup.controllers", "cpu memory\n"}});
         for (const auto& [name, text] : files) tree.write(name, text);
         add_process(tree, {1, "systemd"});
-        patient.site = read_site(tree / "slurm.conf");
-        patient.slurm = Release{24, 11, 5};
-        patient.installed = {tree / "plugins", tree / "slurm.conf", "/bin/sh"};
-        patient.hierarchies = {{CgroupVersion::v2, tree / "cgroup", {"unified"}}};
-        patient.processes = health::Processes(tree / "proc");
+        context.site = read_site(tree / "slurm.conf");
+        context.slurm = Release{24, 11, 5};
+        context.installed = {tree / "plugins", tree / "slurm.conf", "/bin/sh"};
+        context.hierarchies = {{CgroupVersion::v2, tree / "cgroup", {"unified"}}};
+        context.processes = cli::ProcessTable(tree / "proc");
     }
 };
 
@@ -52,12 +52,12 @@ std::string at(Level level, const Checks& checks) {
 }  // namespace
 
 TEST_CASE("a configuration may be spread over includes, in any letter case") {
-    const Examined node(
+    const FakeNode node(
         {{"slurm.conf", "INCLUDE site/acct.conf\n"},
          {"site/acct.conf", "jobacctgathertype = jobacct_gather/highwater # ours\n"},
          {"plugstack.conf", "include plugstack.d/*.conf\n"},
          {"plugstack.d/memory.conf", "optional spank_highwater.so pss=no\n"}});
-    const Checks checks = check_configuration(node.patient);
+    const Checks checks = check_configuration(node.context);
     CHECK(at(Level::failed, checks).empty());
     CHECK(mentions(at(Level::ok, checks), "gather-type"));
     CHECK(mentions(at(Level::ok, checks), "memory.conf:1"));
@@ -65,7 +65,7 @@ TEST_CASE("a configuration may be spread over includes, in any letter case") {
 
 TEST_CASE("either plugin is enough") {
     for (const Files& files : {Files{{"slurm.conf", ""}}, Files{{"plugstack.conf", ""}}}) {
-        CHECK(at(Level::failed, check_configuration(Examined(files).patient)).empty());
+        CHECK(at(Level::failed, check_configuration(FakeNode(files).context)).empty());
     }
 }
 
@@ -84,52 +84,52 @@ TEST_CASE("each mistake in the configuration fails, with its fix") {
              {{{"plugstack.conf", "optional spank_highwater.so intervall=1"}}, "'intervall=1'"},
              {{{"cgroup.conf", "cgroupplugin=cgroup/v1"}}, "is on cgroup v2"}}) {
         const std::string failures =
-            at(Level::failed, check_configuration(Examined(files).patient));
+            at(Level::failed, check_configuration(FakeNode(files).context));
         INFO(expected << " among " << failures);
         CHECK(mentions(failures, expected));
     }
 }
 
 TEST_CASE("the accounting plugin must match Slurm exactly, and the SPANK plugin its release") {
-    Examined node(Files{{"plugins/other.so", ""}});
-    CHECK(mentions(at(Level::failed, check_installation(node.patient)),
+    FakeNode node(Files{{"plugins/other.so", ""}});
+    CHECK(mentions(at(Level::failed, check_installation(node.context)),
                    "spank_highwater.so is not in"));
     for (const auto file : {gather_file, spank_file}) {
         std::filesystem::create_symlink("/proc/self/exe",
                                         node.tree / "plugins/" + std::string(file));
     }
-    CHECK(at(Level::failed, check_installation(node.patient)).empty());
+    CHECK(at(Level::failed, check_installation(node.context)).empty());
 
-    node.patient.slurm = parse_release("slurm-wlm 24.11.6-0rc1");
-    const Checks patched = check_installation(node.patient);
+    node.context.slurm = parse_release("slurm-wlm 24.11.6-0rc1");
+    const Checks patched = check_installation(node.context);
     CHECK(mentions(at(Level::failed, patched), "built for Slurm 24.11.5, but this is 24.11.6"));
     CHECK(mentions(at(Level::note, patched), "spank-plugin"));
-    node.patient.slurm = parse_release("slurm 25.05.5");
-    CHECK(mentions(at(Level::failed, check_installation(node.patient)), "spank-plugin"));
+    node.context.slurm = parse_release("slurm 25.05.5");
+    CHECK(mentions(at(Level::failed, check_installation(node.context)), "spank-plugin"));
     CHECK_FALSE(built_for(read_file("/proc/self/exe", gib(1)).value().substr(0, 5000)));
 }
 
 TEST_CASE("what the kernel cannot measure is a note") {
-    const Examined node(Files{{"cgroup/init.scope/memory.stat", ""}});
-    CHECK(mentions(at(Level::note, check_kernel(node.patient)), "Linux 5.19"));
-    CHECK(at(Level::failed, check_kernel(node.patient)).empty());
+    const FakeNode node(Files{{"cgroup/init.scope/memory.stat", ""}});
+    CHECK(mentions(at(Level::note, check_kernel(node.context)), "Linux 5.19"));
+    CHECK(at(Level::failed, check_kernel(node.context)).empty());
     node.tree.write("cgroup/init.scope/memory.peak", "0");
-    CHECK(mentions(at(Level::ok, check_kernel(node.patient)), "spikes between samples"));
+    CHECK(mentions(at(Level::ok, check_kernel(node.context)), "spikes between samples"));
 }
 
 TEST_CASE("a state folder may be absent, but not open to others") {
-    Examined node({});
-    node.patient.settings.dir = node.tree.root() + " state";
-    CHECK(at(Level::failed, check_state_folder(node.patient)).empty());
-    std::filesystem::create_directory(node.patient.settings.dir);
-    std::filesystem::permissions(node.patient.settings.dir, std::filesystem::perms::all);
-    CHECK(mentions(at(Level::failed, check_state_folder(node.patient)),
-                   "chmod go-w '" + node.patient.settings.dir + "'"));
-    std::filesystem::remove(node.patient.settings.dir);
+    FakeNode node({});
+    node.context.settings.dir = node.tree.root() + " state";
+    CHECK(at(Level::failed, check_state_folder(node.context)).empty());
+    std::filesystem::create_directory(node.context.settings.dir);
+    std::filesystem::permissions(node.context.settings.dir, std::filesystem::perms::all);
+    CHECK(mentions(at(Level::failed, check_state_folder(node.context)),
+                   "chmod go-w '" + node.context.settings.dir + "'"));
+    std::filesystem::remove(node.context.settings.dir);
 }
 
 TEST_CASE("stuck helpers and a slurmd short of threads are failures") {
-    const Examined node({});
+    const FakeNode node({});
     const std::string watching =
         "highwater-helper\0watch\0"
         "1.0.0\0"s;
@@ -140,10 +140,10 @@ TEST_CASE("stuck helpers and a slurmd short of threads are failures") {
     add_process(node.tree, {32, "highwater-helpe", watching + "999"});
     add_process(node.tree, {33, "highwater-helpe", watching + "999", 1000});
 
-    const std::string helpers = at(Level::failed, check_helpers(node.patient, 0s));
+    const std::string helpers = at(Level::failed, check_helpers(node.context, 0s));
     CHECK(std::ranges::count(helpers, '\n') == 2);
     CHECK(mentions(helpers, "helper 31 hangs"));
     CHECK(mentions(helpers, "helper 32 has outlived"));
-    CHECK(at(Level::failed, check_slurmd(node.patient))
+    CHECK(at(Level::failed, check_slurmd(node.context))
               .starts_with("slurmd: pid 21 has 230 of its 256"));
 }

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "cli/health/leak/curve.hpp"
-#include "cli/health/leak/job_count.hpp"
-#include "cli/health/leak/journal.hpp"
-#include "cli/health/leak/report.hpp"
+#include "cli/leak/curve.hpp"
+#include "cli/leak/job_count.hpp"
+#include "cli/leak/journal.hpp"
+#include "cli/leak/report.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/health/series.hpp"
 #include "tests/unit/temp_tree.hpp"

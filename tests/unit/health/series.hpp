@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "cli/health/leak/trend.hpp"
+#include "cli/leak/trend.hpp"
 
 namespace series {
 

@@ -1,4 +1,4 @@
-#include "cli/health/leak/table.hpp"
+#include "cli/leak/table.hpp"
 
 #include "tests/unit/catch.hpp"
 

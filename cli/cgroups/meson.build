@@ -1,0 +1,5 @@
+cli_sources += files(
+  'command.cpp',
+  'json.cpp',
+  'report.cpp',
+)

@@ -1,0 +1,5 @@
+cli_sources += files(
+  'cgroup_metrics.cpp',
+  'command.cpp',
+  'job_metrics.cpp',
+)

@@ -1,0 +1,13 @@
+libcgroup = dependency('libcgroup', required: get_option('libcgroup'), include_type: 'system')
+cli_dependencies += libcgroup
+if libcgroup.found()
+  cli_args += '-DHIGHWATER_HAS_LIBCGROUP'
+endif
+
+cli_sources += files(
+  'cgroup_audit.cpp',
+  'hierarchies.cpp',
+  'job_cgroups.cpp',
+  'live_jobs.cpp',
+  'process_table.cpp',
+)

@@ -1,0 +1,92 @@
+#include "cli/top/job_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/shell/table.hpp"
+#include "cli/top/trend.hpp"
+#include "common/slurm/job_id.hpp"
+
+namespace highwater::cli {
+namespace {
+
+std::string trend_cell(std::optional<double> rate) {
+    if (!rate) return "-";
+    if (*rate == 0) return "flat";
+    return fmt::format("{}{}/min", *rate > 0 ? '+' : '-',
+                       size_text(scaled(Bytes{60}, std::abs(*rate))));
+}
+
+Style urgency(std::optional<double> share, std::optional<Milliseconds> time_left) {
+    if (share >= 0.95) return Style::bad;
+    return share >= 0.8 || (time_left && *time_left < 10min) ? Style::warning : Style::plain;
+}
+
+// What the job's own sampler saw gives a trend from the first reading on.
+std::vector<Moment> recorded_moments(const RunningJob& job) {
+    if (!job.record) return {};
+    std::vector<Moment> moments = job.record->usage.timeline;
+    if (job.record->usage.latest) moments.push_back(*job.record->usage.latest);
+    std::ranges::stable_sort(moments, {}, &Moment::time);
+    return moments;
+}
+
+}  // namespace
+
+void JobTable::update(std::vector<RunningJob> jobs) {
+    jobs_ = std::move(jobs);
+    auto earlier = std::exchange(recent_, {});
+    for (const RunningJob& job : jobs_) {
+        if (job.uid && !users_.contains(*job.uid)) users_[*job.uid] = user_name(*job.uid);
+        auto& moments = recent_[job.id] = std::move(earlier[job.id]);
+        if (!job.now) {
+            moments.clear();
+            continue;
+        }
+        if (moments.empty()) moments = recorded_moments(job);
+        std::erase_if(moments, [&](const Moment& old) { return old.time >= job.now->time; });
+        moments.push_back(*job.now);
+
+        // One moment from before the window stays, to anchor its start.
+        const auto inside =
+            std::ranges::upper_bound(moments, job.now->time - trend_window, {}, &Moment::time);
+        if (inside != moments.begin()) moments.erase(moments.begin(), std::prev(inside));
+    }
+}
+
+std::vector<std::string> JobTable::lines(const Terminal& terminal) const {
+    // A terminal keeps a line each for the heading, for what did not fit and for the cursor.
+    const std::size_t shown = terminal.interactive
+                                  ? std::min<std::size_t>(jobs_.size(), rise(3, terminal.rows))
+                                  : jobs_.size();
+    std::vector<Cells> rows{
+        {"JOB", "USER", "NEED", "PEAK", "LIMIT", "USED", "CACHE", "TREND", "FULL-IN", "NAME"}};
+    std::vector<Style> styles{Style::bold};
+    for (std::size_t index = 0; index < shown; ++index) {
+        const RunningJob& job = jobs_[index];
+        const auto share = job.share_of_limit();
+        const auto rate = growth_rate(recent_.at(job.id));
+        const auto time_left =
+            share ? time_to_fill(*job.limit - *job.need() - job.stepd, rate) : std::nullopt;
+        const auto safe = [&](const std::string& text) {
+            return printable(text, terminal.charset);
+        };
+        rows.push_back({job.record ? JobId::of(job.record->job).job_text() : safe(job.id),
+                        job.uid ? safe(users_.at(*job.uid)) : "-", size_cell(job.need()),
+                        size_cell(job.peak()), size_cell(job.limit),
+                        share ? fmt::format("{:.0f}%", 100 * *share) : "-", size_cell(job.cache),
+                        trend_cell(rate), time_left ? duration_text(*time_left) : "-",
+                        job.record ? safe(job.record->job.name.value_or("-")) : "-"});
+        styles.push_back(urgency(share, time_left));
+    }
+    std::vector<std::string> lines = aligned(rows, "<<>>>>>>><");
+    for (std::size_t index = 0; terminal.interactive && index < lines.size(); ++index) {
+        lines[index] = terminal.styled(clipped(lines[index], terminal.columns - 1), styles[index]);
+    }
+    if (shown < jobs_.size()) lines.push_back(fmt::format("and {} more", jobs_.size() - shown));
+    return lines;
+}
+
+}  // namespace highwater::cli
