@@ -99,7 +99,7 @@ def check_top(cluster: Cluster, flat: Job, growing: Job) -> None:
         known = flat_row["PEAK"] != "-" != growing_row["PEAK"]
         return rows if known and flat_row["TREND"] == "flat" else None
 
-    rows = poll(settled, "the first job's trend to flatten", 60)
+    rows = poll(settled, "the first job's trend to flatten")
     row = rows[str(flat.id)]
     assert parse_size(row["NEED"]) / MIB == about(100)
     assert parse_size(row["CACHE"]) / MIB >= 50

@@ -1,7 +1,6 @@
 """However a job ends, its Epilog can read its peak and its need."""
 
 import json
-import time
 
 import pytest
 
@@ -195,7 +194,7 @@ def test_both_plugins_share_one_sampler_and_one_helper(cluster: Cluster) -> None
     threads = cluster.run(f"cat /proc/{job.read('stepd').strip()}/task/*/comm").stdout
     assert threads.count("highwater") == 1
     # For a moment, the helper has a child that writes a checkpoint.
-    poll(lambda: cluster.run("pgrep -c highwater-helpe").stdout == "1\n", "exactly one helper", 20)
+    poll(lambda: cluster.run("pgrep -c highwater-helpe").stdout == "1\n", "exactly one helper")
     job.touch("go")
     job.wait()
 
@@ -226,10 +225,8 @@ def test_a_killed_slurmstepd_leaves_its_last_checkpoint(cluster: Cluster) -> Non
         assert check(job, 150)["partial"]
         poll(lambda: cluster.run("ps -C highwater-helpe", check=False).status, "the helper to end")
     finally:
-        time.sleep(1)
-        cluster.run(
-            f"find /sys/fs/cgroup -depth -type d -regex '.*/job_{job.id}\\(/.*\\)?' -delete"
-        )
+        clear = f"find /sys/fs/cgroup -depth -type d -regex '.*/job_{job.id}\\(/.*\\)?' -delete"
+        poll(lambda: cluster.run(clear, check=False).status == 0, "the job's cgroups to empty")
 
 
 @pytest.mark.guests("22.05-v1", "24.11-v2")
@@ -242,5 +239,5 @@ def test_the_example_epilogs(cluster: Cluster) -> None:
     peak = check(job, 150)["charged_peak_bytes"]
     assert cluster.read("/var/log/slurm/peaks.log").splitlines()[-1] == str(peak)
     journal = f"journalctl -t highwater -qo cat | grep 'job={job.id} '"
-    logged = poll(lambda: cluster.run(journal, check=False).stdout, "the journal", 20)
+    logged = poll(lambda: cluster.run(journal, check=False).stdout, "the journal")
     assert f"need={job.record()['need_bytes']} " in logged

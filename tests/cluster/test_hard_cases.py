@@ -75,7 +75,12 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
 def test_huge_pages_are_reported_apart(cluster: Cluster) -> None:
     cluster.run("sysctl vm.nr_hugepages=20")
     try:
-        record = cluster.sbatch("exec burn hold 20 hugetlb 30 sleep 10").record()
+        job = cluster.sbatch("exec burn hugetlb 30 hold 20 ready up await go")
+        job.await_file("up")
+        # The scan that finds the 20 MiB also finds the huge pages, which came first.
+        job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 15)
+        job.touch("go")
+        record = job.record()
     finally:
         cluster.run("sysctl vm.nr_hugepages=0")
     check_exact(record, 20)

@@ -57,6 +57,19 @@ def tidy(cluster: Cluster) -> None:
     poll(lambda: cluster.run(script, check=False).status == 0, "old leftovers to go")
 
 
+def await_heap_readings(cluster: Cluster, *slurmds: int) -> None:
+    """Until heapwatch has taken another reading in each of them."""
+
+    def written() -> set[str]:
+        folders = " ".join(f"/proc/{pid}/fd" for pid in slurmds)
+        call = f"stat -Lc '%n %y' $(find {folders} -lname '*highwater-heap*')"
+        return set(cluster.run(call).stdout.splitlines())
+
+    before = written()
+    assert len(before) == len(slurmds)
+    poll(lambda: not written() & before, "heapwatch's next reading")
+
+
 def failures(report: Any) -> dict[str, str]:
     failed = [check for check in report["checks"] if check["result"] == "failed"]
     return {check["name"]: f"{check['finding']} {check['fix']}" for check in failed}
@@ -168,7 +181,7 @@ def test_a_leaky_plugin_in_slurmd_is_caught_and_measured(cluster: Cluster) -> No
         job = cluster.srun("-N2 --mem=100 true")
         for node in NODES:
             job.wait(node)
-        time.sleep(1)  # for heapwatch's next reading
+        await_heap_readings(cluster, *pids.values())
         cluster.run(sample)
     truth = (len(cluster.read(LOSSES)) - losses) * 512 * KIB / jobs
 
@@ -209,9 +222,7 @@ def test_heapwatch_survives_slurmd_becoming_a_daemon(cluster: Cluster) -> None:
     cluster.run("systemctl stop slurmd@n2; rm -f /run/slurmd-n2.pid; slurmd -N n2 >/dev/null 2>&1")
     pid = int(poll(lambda: cluster.read_if_present("/run/slurmd-n2.pid"), "slurmd's pid"))
     try:
-        written = f"stat -Lc %y $(find /proc/{pid}/fd -lname '*highwater-heap*')"
-        first = cluster.run(written).stdout
-        poll(lambda: cluster.run(written).stdout != first, "another reading", 20)
+        await_heap_readings(cluster, pid)
     finally:
         cluster.run(f"kill {pid}; tail --pid={pid} -s 0.1 -f /dev/null; systemctl start slurmd@n2")
 
@@ -254,7 +265,8 @@ def test_the_doctor_finds_a_stuck_helper(cluster: Cluster) -> None:
     job = cluster.sbatch("burn ready started await release")
     job.await_file("started")
     stepd = cluster.run(f"pgrep -f '^slurmstepd: .{job.id}.batch'").stdout.strip()
-    search = f"pgrep -f 'highwater-helper [w]atch .* {stepd}( |$)'"
+    # Not the child that writes a checkpoint, which has the same command line.
+    search = f"pgrep -P 1 -f 'highwater-helper [w]atch .* {stepd}( |$)'"
     helper = poll(lambda: cluster.run(search, check=False).stdout.strip(), "the helper")
     # A slurmstepd that runs would replace its helper.
     cluster.run(f"kill -STOP {stepd} {helper}")

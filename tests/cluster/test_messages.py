@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from harness.accounting import MIB
-from harness.cases import FILE, about
+from harness.cases import FILE, about, barrier
 from harness.cluster import Cluster
 from harness.jobs import Job
 from harness.sites import TWO_NODES, Site
@@ -54,7 +54,7 @@ def test_a_batch_job_gets_one_report_for_all_its_steps(cluster: Cluster) -> None
 
 @pytest.mark.anywhere
 def test_a_step_gets_one_report_in_the_form_it_asked(cluster: Cluster) -> None:
-    job = cluster.srun("-n4 --mem-per-cpu=200 --mem-report burn hold 40 sleep 2")
+    job = cluster.srun(f"-n4 --mem-per-cpu=200 --mem-report burn hold 40 {barrier(4)} sleep 2")
     assert job.result
     assert (job.result.stdout, job.result.stderr.count(" needed ")) == ("", 1)
     assert f"--mem-per-cpu={job.record()['suggested_mem_per_cpu_mib']}M" in job.output()

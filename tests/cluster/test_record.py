@@ -59,6 +59,13 @@ def test_squeezed_cache_shows_in_the_record_and_the_report(cluster: Cluster) -> 
 @pytest.mark.guests("24.11-v2")
 @pytest.mark.parametrize(("numa_node", "remote"), [(0, 0), (1, 100)])
 def test_memory_away_from_the_cpus(cluster: Cluster, numa_node: int, remote: int) -> None:
-    job = cluster.sbatch(f"exec numactl -N 0 -m {numa_node} burn hold 100 sleep 5", "--mem-report")
+    job = cluster.sbatch(f"exec numactl -N 0 -m {numa_node} burn hold 100 await go", "--mem-report")
+    job.await_checkpoint(
+        lambda record: (
+            record["need_bytes"] > 99 * MIB
+            and record["steps"][0]["remote_numa_bytes"] >= (remote - 1) * MIB
+        )
+    )
+    job.touch("go")
     assert job.record()["steps"][0]["remote_numa_bytes"] / MIB == about(remote)
     assert ("--mem-bind=local" in job.output()) == bool(remote)

@@ -5,6 +5,7 @@ import pytest
 from harness.accounting import MIB
 from harness.cases import CASES, FILE, about
 from harness.cluster import Cluster
+from harness.host import poll
 from harness.pytest_plugin import at_site
 from harness.sites import CONTAIN, NO_PEAK_COUNTER, OVER_MEMORY_KILL, STATE, Site
 
@@ -86,7 +87,9 @@ class TestOverMemoryKill:
     def test_judges_the_present_and_not_the_peak(self, cluster: Cluster) -> None:
         job = cluster.sbatch("exec burn sleep 2 spike 200 ready up await go", "--mem=100")
         job.await_file("up")
-        assert job.sstat().mib("MaxRSS") == about(200)  # sstat makes Slurm poll.
+        # sstat makes Slurm poll. On a busy node, its first answer may be from before the spike.
+        row = job.await_sstat("batch", lambda row: row.mib("MaxRSS") > 190)
+        assert row.mib("MaxRSS") == about(200)
         job.touch("go")
         assert job.step()["State"] == "COMPLETED"
 
@@ -130,6 +133,8 @@ def test_a_bad_setting_costs_one_line_and_the_others_apply(cluster: Cluster) -> 
 
 @pytest.mark.anywhere
 def test_the_off_switch_needs_no_restart(cluster: Cluster) -> None:
+    earlier_jobs = "ps -C slurmstepd,highwater-helpe -o cmd= | grep -v infinity"
+    poll(lambda: cluster.run(earlier_jobs, check=False).status, "earlier jobs' processes to end")
     cluster.write(f"{STATE}/off")
     try:
         job = cluster.sbatch("exec burn hold 100 sleep 2 ready up await go")

@@ -58,7 +58,7 @@ def test_records_expire_by_count(cluster: Cluster) -> None:
     ids = run_jobs(cluster, 3)
     time.sleep(GRACE)
     ids += run_jobs(cluster, 1)
-    poll(lambda: kept(cluster, "/run/few") == ids[2:], "two records to be left", 20)
+    poll(lambda: kept(cluster, "/run/few") == ids[2:], "two records to be left")
 
 
 @pytest.mark.guests("22.05-v2")
@@ -67,7 +67,7 @@ def test_records_expire_by_age(cluster: Cluster) -> None:
     run_jobs(cluster, 1)
     time.sleep(4)
     ids = run_jobs(cluster, 1)
-    poll(lambda: kept(cluster, "/run/young") == ids, "the old record to go", 20)
+    poll(lambda: kept(cluster, "/run/young") == ids, "the old record to go")
 
 
 @pytest.mark.guests("22.05-v2")
@@ -76,7 +76,7 @@ def test_records_expire_by_size(cluster: Cluster) -> None:
     ids = run_jobs(cluster, 6)
     time.sleep(GRACE)
     ids += run_jobs(cluster, 1)
-    poll(lambda: int(cluster.run("du -sk /run/small").stdout.split()[0]) <= 64, "expiry", 20)
+    poll(lambda: int(cluster.run("du -sk /run/small").stdout.split()[0]) <= 64, "expiry")
     assert kept(cluster, "/run/small")[-2:] == ids[-2:]
 
 
@@ -92,7 +92,7 @@ def test_kept_records_pin_no_dying_cgroups(cluster: Cluster) -> None:
     for job in [cluster.sbatch("sleep 2") for _ in range(8)]:
         assert job.record()["steps"]
     # A pinning record would hold at least three for each job: its own, its step's and a leaf.
-    poll(lambda: dying() < before + 8, "the jobs' cgroups to be freed", 30)
+    poll(lambda: dying() < before + 8, "the jobs' cgroups to be freed")
 
 
 @one_of_each
@@ -128,4 +128,4 @@ def test_the_archive_gets_every_record_and_never_holds_up_the_epilog(cluster: Cl
             assert [job.record()["need_bytes"] / MIB for job in held_up] == [about(100)] * 2
         (last,) = run_jobs(cluster, 1)
         everyone = {first.id, *(job.id for job in held_up), last}
-        poll(lambda: set(archived()) == everyone, "the archive to catch up", 30)
+        poll(lambda: set(archived()) == everyone, "the archive to catch up")

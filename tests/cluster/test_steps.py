@@ -1,10 +1,13 @@
 """Steps of several tasks, in sacct and while they run."""
 
+import re
+
 import pytest
 
-from harness.cases import FILE, about
+from harness.cases import FILE, about, barrier
 from harness.cluster import Cluster
 from harness.host import poll
+from harness.processes import await_helper_start
 from harness.sites import TWO_NODES
 
 on_one_and_two_nodes = pytest.mark.parametrize(
@@ -14,7 +17,7 @@ on_one_and_two_nodes = pytest.mark.parametrize(
 # The last rank, which is alone on n2 in a two-node step, holds the memory.
 THREE_TASKS = (
     f"burn rank 0 {{ write {FILE} 60 ready written }} "
-    f"rank 1 {{ await written read {FILE} read {FILE} }} "
+    f"rank 1 {{ await written read {FILE} read {FILE} ready read }} "
     "rank 2 { hold 200 } cpu 1"
 )
 
@@ -22,7 +25,11 @@ THREE_TASKS = (
 @pytest.mark.concurrent
 @on_one_and_two_nodes
 def test_each_maximum_names_its_task(cluster: Cluster, nodes: int) -> None:
-    job = cluster.sbatch(f"srun {THREE_TASKS} sleep 5", f"-N{nodes} -n3")
+    job = cluster.sbatch(f"srun {THREE_TASKS} await go", f"-N{nodes} -n3")
+    job.await_file("read")
+    # Tasks that end together cannot be told apart by their last I/O, so a scan must see it first.
+    job.await_sstat("0", lambda row: row.mib("TRESUsageInMax", "fs/disk") >= 120)
+    job.touch("go")
     step = job.step("0")
     assert step.mib("MaxRSS") == about(200)
     assert (step["MaxRSSTask"], step["MaxRSSNode"]) == ("2", f"n{nodes}")
@@ -35,10 +42,11 @@ def test_each_maximum_names_its_task(cluster: Cluster, nodes: int) -> None:
 @on_one_and_two_nodes
 @pytest.mark.anywhere
 def test_total_cpu_is_what_the_tasks_used(cluster: Cluster, nodes: int) -> None:
-    timed = 'exec time -f "%U %S" -o cpu.$SLURM_PROCID burn cpu 1.5'
-    job = cluster.srun(f"-N{nodes} -n3 sh -c '{timed}'")
-    used = sum(float(part) for rank in range(3) for part in job.read(f"cpu.{rank}").split())
-    # time(1) sees neither itself nor Slurm's work before the exec, which emulation makes slow.
+    # The shell's own time includes Slurm's work before the exec, which a busy host stretches.
+    job = cluster.srun(f"-N{nodes} -n3 sh -c 'burn cpu 1.5; times'")
+    parts = re.findall(r"(\d+)m([\d.]+)s", job.output())
+    assert len(parts) == 3 * 4  # user and system time, of each shell and of its child
+    used = sum(60 * int(minutes) + float(seconds) for minutes, seconds in parts)
     assert used - 0.1 <= job.step("0").seconds("TotalCPU") <= used + 1.5
 
 
@@ -68,10 +76,12 @@ def test_signals_reach_the_tasks_and_not_the_helper(cluster: Cluster) -> None:
         """Without the children that write their checkpoints."""
         return set(cluster.run("pgrep -P 1 highwater-helpe", check=False).stdout.split())
 
-    job = cluster.sbatch("srun -n2 burn block USR1 rank 1 { ready up } catch USR1 await go", "-n2")
+    script = f"srun -n2 burn block USR1 {barrier(2)} ready up catch USR1 await go"
+    job = cluster.sbatch(script, "-n2")
     job.await_file("up")
     before = poll(lambda: found if len(found := helpers()) == 2 else None, "two helpers")
     for pid in before:
+        await_helper_start(cluster, int(pid))
         assert f"job_{job.id}" not in cluster.read(f"/proc/{pid}/cgroup")
 
     cluster.run(f"scancel --signal=USR1 {job.id}")
@@ -80,7 +90,7 @@ def test_signals_reach_the_tasks_and_not_the_helper(cluster: Cluster) -> None:
 
     job.touch("go")
     assert job.step("0")["State"] == "COMPLETED"
-    poll(lambda: not helpers(), "the helpers to end with their steps", 20)
+    poll(lambda: not helpers(), "the helpers to end with their steps")
 
 
 @pytest.mark.concurrent

@@ -63,6 +63,12 @@ CASES = {
 }
 
 
+def barrier(ranks: int) -> str:
+    """Words for `burn`, at which each task waits until all of them have come so far."""
+    arrive = (f"rank {rank} {{ ready arrived.{rank} }}" for rank in range(ranks))
+    return " ".join([*arrive, *(f"await arrived.{rank}" for rank in range(ranks))])
+
+
 def tolerance(mib: float) -> float:
     """3% or 8 MiB: a process's own stack, heap and page tables come on top of what it holds."""
     return max(0.03 * mib, 8)

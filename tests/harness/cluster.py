@@ -10,7 +10,7 @@ from typing import Any
 
 from .build import build
 from .guests import LIFETIME_MINUTES, Guest
-from .host import HarnessError, poll
+from .host import HarnessError, poll, say
 from .jobs import Job
 from .shell import TIMEOUT, Shell
 from .sites import CONTROLLER_FILES, EPILOG, NODES, Site
@@ -175,6 +175,20 @@ class Cluster(Shell):
             self.run(f"fsfreeze --unfreeze {folder}")
 
 
+def await_boot(guest: Guest, minutes: int = LIFETIME_MINUTES) -> None:
+    """Now and then a kernel dies as it boots under emulation, so it gets a second try.
+
+    Nothing of Highwater is in the guest yet. This is the only thing that the harness retries.
+    """
+    try:
+        guest.connect()
+    except HarnessError as error:
+        say(f"{guest.name} did not boot, and gets one more try. {error}")
+        guest.down()
+        guest.launch(minutes)
+        guest.connect()
+
+
 @contextlib.contextmanager
 def running_cluster(guest: Guest, minutes: int = LIFETIME_MINUTES) -> Iterator[Cluster]:
     """The guest, with this checkout installed. One that was up already stays up."""
@@ -182,6 +196,8 @@ def running_cluster(guest: Guest, minutes: int = LIFETIME_MINUTES) -> Iterator[C
     guest.launch(minutes)
     try:
         built = build(guest.root)  # While it boots.
+        if not was_up:
+            await_boot(guest, minutes)
         cluster = Cluster(guest)
         cluster.install(built)
         yield cluster

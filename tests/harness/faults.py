@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from .cluster import Cluster
 from .host import poll
 from .jobs import Job
-from .processes import helpers_of, stepd_pid
+from .processes import await_helper_start, helpers_of, stepd_pid
 from .sites import Site
 
 SMALL = "/mnt/small"
@@ -24,8 +24,7 @@ class Victim:
 
     def helper(self) -> int:
         pid = poll(lambda: helpers_of(self.cluster, self.stepd, "watch"), "the helper")[0]
-        maps = f"/proc/{pid}/maps"
-        poll(lambda: "highwater-progress" in self.cluster.read(maps), "it to leave the step")
+        await_helper_start(self.cluster, pid)
         return pid
 
     def provoke(self) -> None:

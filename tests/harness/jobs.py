@@ -81,7 +81,9 @@ class Job:
     def sstat(self, step: str = "batch") -> Row:
         return self._rows("sstat", SSTAT_FIELDS, f".{step}")[step]
 
-    def await_sstat(self, step: str, wanted: Callable[[Row], bool], timeout: float = 60) -> Row:
+    def await_sstat(
+        self, step: str, wanted: Callable[[Row], bool], timeout: float = TIMEOUT
+    ) -> Row:
         """The first row that is as `wanted`. Figures that are still missing count as not yet."""
         deadline = time.monotonic() + timeout
         while True:
@@ -91,6 +93,18 @@ class Job:
                     return row
             assert time.monotonic() < deadline, f"sstat still shows {row}"
             time.sleep(1)
+
+    def await_checkpoint(self, wanted: Callable[[Record], bool]) -> None:
+        """Until the running job's record on n1 is as `wanted`. Unknown figures count as not yet."""
+        call = f"SLURMD_NODENAME=n1 highwater show {self.id} --from=node --format=json"
+
+        def saved() -> bool:
+            result = self.shell.run(call, check=False)
+            with contextlib.suppress(TypeError):
+                return result.status == 0 and wanted(json.loads(result.stdout))
+            return False
+
+        poll(saved, f"a checkpoint of job {self.id}", pause=1)
 
     def _rows(self, tool: str, fields: list[str], step: str = "") -> dict[str, Row]:
         call = f"{tool} -nP --noconvert -j {self.id}{step} -o {','.join(fields)}"

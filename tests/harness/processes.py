@@ -1,5 +1,6 @@
 """slurmstepd and Highwater's helpers, as seen in the guest's /proc."""
 
+from .host import poll
 from .shell import Shell
 
 
@@ -10,6 +11,11 @@ def stepd_pid(shell: Shell, job: int, step: str = "0") -> int:
 def helpers_of(shell: Shell, stepd: int, role: str = "(watch|write)") -> list[int]:
     found = shell.run(f"pgrep -f '^[^ ]*/highwater-helper {role} [^ ]+ {stepd}$'", check=False)
     return [int(pid) for pid in found.stdout.split()]
+
+
+def await_helper_start(shell: Shell, pid: int) -> None:
+    """A helper maps its progress file once it has left the step's cgroups."""
+    poll(lambda: "highwater-progress" in shell.read(f"/proc/{pid}/maps"), "the helper to start")
 
 
 def status(shell: Shell, pid: int | str, file: str = "status") -> dict[str, int]:
