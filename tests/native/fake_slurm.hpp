@@ -2,6 +2,8 @@
 // is a folder of fixtures: no cgroup is touched.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <mutex>
 #include <string>
@@ -17,6 +19,14 @@ struct xlist {
 
 namespace fake {
 
+// The C library's own function of this name, for a stand-in to pass a call on to.
+template <class Function>
+Function* real(const char* name) {
+    return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+constexpr const char* missing_helper = "/missing";
+
 struct World {
     TempTree tree;
     std::uint32_t job = 0;
@@ -26,7 +36,8 @@ struct World {
     std::size_t account_size = sizeof(highwater::slurm::Account);
 
     std::atomic<pid_t> first_living = 0;  // tasks end in the order of their pids
-    std::atomic<bool> helper_installed = true;
+    std::atomic<const char*> helper = HELPER;
+    std::atomic<int> scans_requested = 0;
 
     // While this is in the future, the sampler's sleeps take no time.
     std::atomic<highwater::Clock::time_point> skip_until{};
@@ -52,6 +63,11 @@ public:
     void poll(bool profile);
 
     // Returns the first task's MaxRSS, as Slurm would send it to accounting.
+    std::uint64_t end_tasks();
+    void unload_plugins();
+    void run_epilog();
+
+    // Those three in turn.
     std::uint64_t finish();
 
 private:

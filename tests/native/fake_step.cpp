@@ -94,7 +94,7 @@ void Step::poll(bool profile) {
     gather<void>("jobacct_gather_p_poll_data", &accounts_, std::uint64_t{1}, profile);
 }
 
-std::uint64_t Step::finish() {
+std::uint64_t Step::end_tasks() {
     std::optional<std::uint64_t> max_rss;
     for (std::uint32_t task = 0; task < world().task_count; ++task) {
         world().task_pid = world().first_living++;
@@ -108,11 +108,22 @@ std::uint64_t Step::finish() {
         }
         hook("slurm_spank_task_exit");
     }
+    return max_rss.value();
+}
+
+void Step::unload_plugins() {
     gather("jobacct_gather_p_endpoll");
     gather("fini");
     hook("slurm_spank_exit");
-    hook("slurm_spank_job_epilog");
-    return max_rss.value();
+}
+
+void Step::run_epilog() { hook("slurm_spank_job_epilog"); }
+
+std::uint64_t Step::finish() {
+    const std::uint64_t max_rss = end_tasks();
+    unload_plugins();
+    run_epilog();
+    return max_rss;
 }
 
 }  // namespace fake

@@ -30,7 +30,7 @@ struct Holdings {
 
 TEST_CASE("polls from other threads race with nothing", "[threads]") {
     world().set_need(mib(100));
-    world().helper_installed = true;
+    world().helper = HELPER;
     for (int round = 0; round < 3; ++round) {
         fake::Step step(fake::most_tasks, "interval=20ms");
         const std::jthread sstat([&](const std::stop_token& stop) {
@@ -47,6 +47,7 @@ TEST_CASE("polls from other threads race with nothing", "[threads]") {
 
 TEST_CASE("the accounting plugin stands down if Slurm's struct has changed") {
     world().set_need(mib(100));
+    world().helper = HELPER;
     world().account_size += 8;
     const std::uint64_t max_rss = fake::Step(2).finish();
     world().account_size -= 8;
@@ -60,7 +61,7 @@ TEST_CASE("25,000 steps leave nothing behind", "[long]") {
     std::optional<Holdings> early;
     int wrong = 0;
     for (int step = 1; step <= 25'000; ++step) {
-        world().helper_installed = step % 500 == 0;
+        world().helper = step % 500 == 0 ? HELPER : fake::missing_helper;
         const std::uint32_t tasks = step % 10 == 0 ? fake::most_tasks : 1;
         const Bytes each_task = mib(100) * (fake::most_tasks / tasks);
         if (fake::Step(tasks).finish() != each_task.count) ++wrong;
@@ -74,7 +75,7 @@ TEST_CASE("25,000 steps leave nothing behind", "[long]") {
 
 TEST_CASE("a step of thirty days holds no more at its end than after five", "[long]") {
     world().set_need(mib(100));
-    world().helper_installed = true;
+    world().helper = HELPER;
     fake::Step step(fake::most_tasks, "min_interval=1h");
     const auto pass = [&](Milliseconds time) {
         world().skip_until = Clock::now() + time;

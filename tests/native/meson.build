@@ -1,20 +1,36 @@
+stand_ins = []
+foreach name : ['hanging_helper', 'silent_helper']
+  stand_ins += executable(name, name + '.cpp', include_directories: root)
+endforeach
+
 lifecycle = executable(
   'lifecycle_test',
+  'deadline_test.cpp',
   'fake_kernel.cpp',
   'fake_slurm.cpp',
   'fake_step.cpp',
+  'fake_time.cpp',
   'lifecycle_test.cpp',
   cpp_args: [
     '-DGATHER_PLUGIN="@0@"'.format(plugins[0].full_path()),
     '-DSPANK_PLUGIN_FILE="@0@"'.format(plugins[1].full_path()),
     '-DHELPER="@0@"'.format(helper.full_path()),
+    '-DHANGING_HELPER="@0@"'.format(stand_ins[0].full_path()),
+    '-DSILENT_HELPER="@0@"'.format(stand_ins[1].full_path()),
   ],
   include_directories: root,
   link_with: library,
   export_dynamic: true,
   dependencies: [catch_main, slurm_headers, fmt, threads, dependency('dl')],
 )
-foreach suite, cases : {'plugins': '~[long]', 'threads': '[threads]', 'leaks': '[long]'}
-  test(suite, lifecycle, args: cases, suite: suite, depends: plugins + [helper], timeout: 180)
+suites = {
+  'plugins': '~[long]~[deadlines]',
+  'deadlines': '[deadlines]',
+  'threads': '[threads]',
+  'leaks': '[long]',
+}
+programs = plugins + stand_ins + [helper]
+foreach suite, cases : suites
+  test(suite, lifecycle, args: cases, suite: suite, depends: programs, timeout: 180)
 endforeach
 alias_target('lifecycle', lifecycle, plugins, helper)
