@@ -5,6 +5,7 @@ import pytest
 from harness.accounting import MIB
 from harness.cases import FILE, about, tolerance
 from harness.cluster import Cluster
+from harness.guests import GUESTS
 from harness.hard_cases import HARD_CASES, KINDS, SLOWED
 from harness.jobs import Record
 from harness.random_workloads import workload
@@ -28,6 +29,7 @@ def run(cluster: Cluster, name: str) -> Record:
 
 
 @pytest.mark.concurrent
+@pytest.mark.guests(*GUESTS)  # Each kernel has a different peak counter.
 @pytest.mark.parametrize("name", HARD_CASES)
 def test_hard_case(cluster: Cluster, name: str) -> None:
     check_exact(run(cluster, name), HARD_CASES[name].need)

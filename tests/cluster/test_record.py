@@ -5,6 +5,7 @@ import pytest
 from harness.accounting import MIB
 from harness.cases import FILE, about
 from harness.cluster import Cluster
+from harness.jobs import Record
 
 
 @pytest.mark.concurrent
@@ -60,12 +61,13 @@ def test_squeezed_cache_shows_in_the_record_and_the_report(cluster: Cluster) -> 
 @pytest.mark.parametrize(("numa_node", "remote"), [(0, 0), (1, 100)])
 def test_memory_away_from_the_cpus(cluster: Cluster, numa_node: int, remote: int) -> None:
     job = cluster.sbatch(f"exec numactl -N 0 -m {numa_node} burn hold 100 await go", "--mem-report")
-    job.await_checkpoint(
-        lambda record: (
-            record["need_bytes"] > 99 * MIB
-            and record["steps"][0]["remote_numa_bytes"] >= (remote - 1) * MIB
-        )
-    )
+
+    def located(record: Record) -> bool:
+        need: int = record["need_bytes"]
+        away: int = record["steps"][0]["remote_numa_bytes"]
+        return need > 99 * MIB and away >= (remote - 1) * MIB
+
+    job.await_checkpoint(located)
     job.touch("go")
     assert job.record()["steps"][0]["remote_numa_bytes"] / MIB == about(remote)
     assert ("--mem-bind=local" in job.output()) == bool(remote)

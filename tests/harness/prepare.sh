@@ -10,7 +10,7 @@ become_root() {
 }
 
 require_for_building() {
-    require python3 ccache catch2
+    require python3 python3-pytest python3-jsonschema ccache catch2
     require_for_compiling
 }
 

@@ -15,6 +15,8 @@ from .guests import GUESTS
 from .sites import Site
 
 AT_ONCE = 4
+USUAL_GUESTS = ("22.05-v1", "24.11-v2")
+"""Between them they have both releases of Slurm, both kernels and both versions of cgroups."""
 STARTED = pytest.StashKey[Future[None]]()
 
 
@@ -31,12 +33,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=list(GUESTS),
         help="test on this guest (default: those that are up, or else all)",
     )
-    parser.addoption("--brief", action="store_true", help="obey the markers `anywhere` and `slow`")
+    parser.addoption(
+        "--brief", action="store_true", help="choose tests and guests as tests/run does"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
-        "guests(*names): run only on these guests",
+        "guests(*names): run on just these guests, with --brief too",
         "anywhere: with --brief, run on only one of its guests",
         "slow: with --brief, do not run",
         "site(site, **changes): what to pass to Cluster.configure first",
@@ -82,29 +86,44 @@ def _guests_for(item: pytest.Item) -> list[str]:
     markers = list(item.iter_markers("guests"))
     if unknown := {name for marker in markers for name in marker.args} - set(GUESTS):
         raise pytest.UsageError(f"{item.nodeid} names unknown guests: {unknown}")
-    guests = [name for name in GUESTS if all(name in marker.args for marker in markers)]
-    if not item.config.getoption("brief"):
-        return guests
-    if item.get_closest_marker("slow"):
-        return []
-    if not item.get_closest_marker("anywhere"):
-        return guests
-    # The tests of a special site stay together, so that only one guest restarts for it.
-    name = re.sub("|".join(GUESTS), "", item.nodeid)
-    key = name if _site(item) == Site() else repr(_site(item))
-    return [guests[zlib.crc32(key.encode()) % len(guests)]]
+    return [name for name in GUESTS if all(name in marker.args for marker in markers)]
+
+
+def _brief(items: list[pytest.Item]) -> list[pytest.Item]:
+    """What tests/run keeps. Each guest's pytest works this out alone, and all must agree."""
+    items = [item for item in items if not item.get_closest_marker("slow")]
+    anywhere = [item for item in items if item.get_closest_marker("anywhere")]
+    kept = [
+        item
+        for item in items
+        if item not in anywhere
+        and (item.get_closest_marker("guests") or _guest(item) in (None, *USUAL_GUESTS))
+    ]
+
+    # A special site costs a restart of Slurm, so a test goes where its site is set up anyway.
+    visits = {(_guest(item), repr(_site(item))) for item in kept}
+    copies: dict[str, list[pytest.Item]] = {}
+    for item in anywhere:
+        copies.setdefault(re.sub("|".join(GUESTS), "", item.nodeid), []).append(item)
+    for name, choices in sorted(copies.items(), key=lambda entry: len(entry[1])):
+        site = repr(_site(choices[0]))
+        choices = [item for item in choices if (_guest(item), site) in visits] or choices
+        # A guest that is not among the usual ones has less to do, and so gets a double share.
+        choices += [item for item in choices if _guest(item) not in USUAL_GUESTS]
+        chosen = choices[zlib.crc32(name.encode()) % len(choices)]
+        visits.add((_guest(chosen), site))
+        kept.append(chosen)
+    return sorted(kept, key=items.index)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     up = [name for name, guest in GUESTS.items() if guest.running()]
     chosen = config.getoption("guest") or up or list(GUESTS)
-
-    def wanted(item: pytest.Item) -> bool:
-        guest = _guest(item)
-        return guest is None or (guest in chosen and guest in _guests_for(item))
-
-    items[:] = sorted(filter(wanted, items), key=_group)
+    wanted = [item for item in items if _guest(item) in (None, *_guests_for(item))]
+    if config.getoption("brief"):
+        wanted = _brief(wanted)
+    items[:] = sorted((item for item in wanted if _guest(item) in (None, *chosen)), key=_group)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""The body of tests/run: the native tests, then every guest's side by side, and one total."""
+"""The body of tests/run: the native tests, then every guest's side by side, and one total.
+
+No test is ever run a second time. To add a part to the run, give it a line in `main`.
+"""
 
 import dataclasses
 import json
@@ -16,38 +19,46 @@ from xml.etree import ElementTree
 
 from .build import build
 from .guests import GUESTS
-from .host import SOURCE, HarnessError, compile_jobs, long_step
+from .host import SOURCE, HarnessError, compile_jobs, locked, long_step
 
 UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug=false
     -Dcpp_args=-g1""".split()
-MOST_TRIED_AGAIN = 4
+
+
+# AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and the heap's size.
+LEAKS_ONLY = "-Dcpp_link_args=-fsanitize=address"
+EVERYTHING = "meson-test-prereq cli/highwater"
+SHORT_TESTS = "--no-suite=threads --no-suite=leaks"
 
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
+    """One native build, and which of meson's tests to run in it."""
+
+    folder: str
     sanitizer: str
-    target: str
+    targets: str
     choice: str
     asan_options: str = ""
 
 
 SUITES = {
-    "unit": Suite(
-        "-Db_sanitize=address,undefined", "meson-test-prereq", "--no-suite=threads --no-suite=leaks"
-    ),
-    "threads": Suite("-Db_sanitize=thread", "lifecycle", "--suite=threads"),
-    # AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and the heap's size.
-    "leaks": Suite(
-        "-Dcpp_link_args=-fsanitize=address", "lifecycle", "--suite=leaks", "quarantine_size_mb=1"
-    ),
+    "unit": Suite("build-unit", "-Db_sanitize=address,undefined", EVERYTHING, SHORT_TESTS),
+    "threads": Suite("build-threads", "-Db_sanitize=thread", "lifecycle", "--suite=threads"),
+    "leaks": Suite("build-quick", LEAKS_ONLY, "lifecycle", "--suite=leaks", "quarantine_size_mb=1"),
 }
+QUICK = Suite("build-quick", LEAKS_ONLY, EVERYTHING, SHORT_TESTS)
 
 
 @dataclasses.dataclass
 class Tally:
     passed: int = 0
     failures: list[str] = dataclasses.field(default_factory=list)
-    unsteady: list[str] = dataclasses.field(default_factory=list)
+
+
+Part = Callable[[], Tally]
+Outcomes = dict[str, tuple[Tally, float]]
+"""Each part's tally and seconds, by its name."""
 
 
 def relay(part: str, command: list[str | Path], **environment: str) -> int:
@@ -79,27 +90,32 @@ def count_cases(output: str, succeeded: bool) -> tuple[int, int]:
     return (passed or 1, 0) if succeeded else (passed or 0, failed or 1)
 
 
-def native_tests(name: str) -> Tally:
-    suite = SUITES[name]
-    folder = SOURCE / f"build-{name}"
+def compile_natively(suite: Suite) -> Path:
+    folder = SOURCE / suite.folder
     folder.mkdir(exist_ok=True)
-    if not (folder / "build.ninja").exists():
+    with locked(folder / "build"):
+        if not (folder / "build.ninja").exists():
+            long_step(
+                f"Configuring {suite.folder}",
+                ["meson", "setup", folder, SOURCE, *UNIT_OPTIONS, suite.sanitizer],
+                folder / "setup.log",
+            )
         long_step(
-            f"Configuring the {name} tests",
-            ["meson", "setup", folder, SOURCE, *UNIT_OPTIONS, suite.sanitizer],
-            folder / "setup.log",
+            f"Compiling in {suite.folder}",
+            ["nice", "ninja", "-C", folder, "-j", compile_jobs(), *suite.targets.split()],
+            folder / "build.log",
+            limit=3600,
         )
-    long_step(
-        f"Building the {name} tests",
-        ["nice", "ninja", "-C", folder, "-j", compile_jobs(), suite.target],
-        folder / "build.log",
-        limit=3600,
-    )
+    return folder
+
+
+def native_tests(name: str, suite: Suite) -> Tally:
+    folder = compile_natively(suite)
     log = folder / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
     # Older sanitizers do not start under the wider address randomisation of newer kernels.
     options = ["--no-rebuild", "--print-errorlogs", "--timeout-multiplier=10"]
-    relay(
+    status = relay(
         name,
         ["setarch", "-R", "meson", "test", "-C", folder, *options, *suite.choice.split()],
         ASAN_OPTIONS=suite.asan_options,
@@ -113,16 +129,16 @@ def native_tests(name: str) -> Tally:
         passed, failed = count_cases(program["stdout"], program["result"] == "OK")
         tally.passed += passed
         tally.failures += [program["name"]] * failed
+    if status != 0 and not tally.failures:
+        raise HarnessError(f"meson test ended with status {status}.")
     return tally
 
 
-def cluster_tests(guest: str, *more: str) -> Tally:
-    GUESTS[guest].launch()  # So that it outlasts pytest, for `try_again`.
+def pytest_tests(name: str, *arguments: str, **environment: str) -> Tally:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
-        cache = f"-ocache_dir={GUESTS[guest].folder}/pytest"
-        options = ["-v", "--no-header", "--durations=15", cache, f"--junitxml={report}", *more]
-        status = relay(guest, [sys.executable, "-um", "pytest", f"--guest={guest}", *options])
+        options = ["--no-header", "-pno:cacheprovider", f"--junitxml={report}", *arguments]
+        status = relay(name, [sys.executable, "-um", "pytest", *options], **environment)
         if status not in (0, 1) or not report.exists():
             raise HarnessError(f"pytest ended with status {status}.")
         cases = list(ElementTree.parse(report).iter("testcase"))
@@ -133,19 +149,17 @@ def cluster_tests(guest: str, *more: str) -> Tally:
     return Tally(len(cases) - len(failures), failures)
 
 
-def try_again(guest: str, first: Tally) -> Tally:
-    """Guests that share cores can be starved past any deadline, so a few failures are run once
-    more with the machine to themselves. Those that then pass are still named."""
-    if not first.passed or not 0 < len(first.failures) <= MOST_TRIED_AGAIN:
-        return first
-    second = cluster_tests(guest, "--last-failed", "--last-failed-no-failures=none")
-    if second.passed + len(second.failures) < len(set(first.failures)):
-        return first
-    unsteady = [name for name in first.failures if name not in second.failures]
-    return Tally(first.passed + len(unsteady), second.failures, unsteady)
+def release_tests(suite: Suite) -> Tally:
+    command = str(compile_natively(suite) / "cli/highwater")
+    return pytest_tests("release", "-q", "tests/released", HIGHWATER_COMMAND=command)
 
 
-def run_part(part: Callable[[], Tally]) -> tuple[Tally, float]:
+def cluster_tests(guest: str, full: bool) -> Tally:
+    brief = [] if full else ["--brief"]
+    return pytest_tests(guest, "-v", "--durations=15", f"--guest={guest}", *brief)
+
+
+def run_part(part: Part) -> tuple[Tally, float]:
     started = time.monotonic()
     try:
         tally = part()
@@ -155,49 +169,41 @@ def run_part(part: Callable[[], Tally]) -> tuple[Tally, float]:
     return tally, time.monotonic() - started
 
 
-def side_by_side(parts: Mapping[str, Callable[[], Tally]]) -> dict[str, tuple[Tally, float]]:
+def side_by_side(parts: Mapping[str, Part]) -> Outcomes:
     with ThreadPoolExecutor(len(parts)) as pool:
         return dict(zip(parts, pool.map(run_part, parts.values()), strict=True))
 
 
-def guest_tests(*options: str) -> dict[str, tuple[Tally, float]]:
-    # A guest whose CPUs share a core spends its time waiting for the one that is not running.
-    if len(os.sched_getaffinity(0)) < 2 * len(GUESTS):
-        os.environ.setdefault("HIGHWATER_CPUS", "1")
-    were_down = [guest for guest in GUESTS.values() if not guest.running()]
-    try:
-        outcomes = side_by_side(
-            {name: partial(cluster_tests, name, "--cache-clear", *options) for name in GUESTS}
-        )
-        for name, (first, seconds) in outcomes.items():
-            tally, more_seconds = run_part(partial(try_again, name, first))
-            outcomes[name] = tally, seconds + more_seconds
-        return outcomes
-    finally:
-        for guest in were_down:
-            guest.down()
-
-
-def main(quick: bool, full: bool) -> int:
-    # The guests' roots and builds are made meanwhile. A failure there recurs in `guest_tests`.
-    roots = set() if quick else {guest.root for guest in GUESTS.values()}
-    with ThreadPoolExecutor() as pool:
-        pool.map(build, roots)
-        outcomes = side_by_side({name: partial(native_tests, name) for name in SUITES})
-    if not quick:
-        outcomes |= guest_tests() if full else guest_tests("--brief")
-
+def summarise(outcomes: Outcomes) -> int:
     print()
     for name, (tally, seconds) in outcomes.items():
         print(f"{name}: {tally.passed} of {tally.passed + len(tally.failures)} in {seconds:.0f} s")
         for failure in dict.fromkeys(tally.failures):
             print(f"  FAILED {failure}")
-        for unsteady in tally.unsteady:
-            print(f"  passed only when tried again: {unsteady}")
     passed = sum(tally.passed for tally, _ in outcomes.values())
     failed = sum(len(tally.failures) for tally, _ in outcomes.values())
     print(f"{passed} passed, {failed} failed")
     return 1 if failed else 0
+
+
+def main(quick: bool, full: bool) -> int:
+    suites = {"quick": QUICK} if quick else SUITES
+    native: dict[str, Part] = {name: partial(native_tests, name, suites[name]) for name in suites}
+    native["release"] = partial(release_tests, QUICK if quick else SUITES["unit"])
+    if quick:
+        return summarise(side_by_side(native))
+
+    in_guests: dict[str, Part] = {name: partial(cluster_tests, name, full) for name in GUESTS}
+
+    # The guests' roots and builds are made meanwhile. A failure there recurs in their own parts.
+    with ThreadPoolExecutor() as pool:
+        pool.map(build, {guest.root for guest in GUESTS.values()})
+        outcomes = side_by_side(native)
+
+    # A guest whose CPUs share a core spends its time waiting for the one that is not running.
+    if len(os.sched_getaffinity(0)) < 2 * len(GUESTS):
+        os.environ.setdefault("HIGHWATER_CPUS", "1")
+    return summarise(outcomes | side_by_side(in_guests))
 
 
 if __name__ == "__main__":
