@@ -5,13 +5,11 @@
 #include <string>
 #include <string_view>
 
+#include "common/advice/advice.hpp"
 #include "common/slurm/accounting.hpp"
 #include "common/slurm/site.hpp"
 
 namespace highwater::cli {
-
-// Which plugin gathered the figures.
-enum class Gatherer { highwater, highwater_pss, stock, unknown };
 
 std::string_view name_of(Gatherer gatherer);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/render/format.hpp"
 

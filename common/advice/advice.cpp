@@ -72,6 +72,20 @@ std::optional<Advice> advise(const Record& record) {
     return advice;
 }
 
+std::string to_json(const Record& record) {
+    const auto advice = advise(record);
+    if (!advice) return to_json(record, {});
+    const auto in_mib = [](const std::optional<Bytes>& size) {
+        return size ? std::optional(size->count / mib(1).count) : std::nullopt;
+    };
+    Suggestion suggestion;
+    suggestion.mem_mib = in_mib(advice->mem);
+    suggestion.mem_per_cpu_mib = in_mib(advice->mem_per_cpu);
+    suggestion.with_cache_mib = in_mib(advice->with_cache);
+    suggestion.is_minimum = advice->more_than;
+    return to_json(record, suggestion);
+}
+
 bool is_uncertain(const Need& need) {
     return need.high && *need.high - need.estimate > std::max(mib(16), need.estimate / 10);
 }

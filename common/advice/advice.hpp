@@ -1,7 +1,7 @@
 // What to ask for next time.
 #pragma once
 
-#include "common/record/record.hpp"
+#include "common/record/json.hpp"
 
 namespace highwater {
 
@@ -25,6 +25,9 @@ struct Advice {
 
 // For this node alone. There is none without a measured need.
 std::optional<Advice> advise(const Record& record);
+
+// The record with its own suggestion.
+std::string to_json(const Record& record);
 
 // Whether the high bound is more than 10% and 16 MiB above the estimate.
 bool is_uncertain(const Need& need);

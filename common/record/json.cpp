@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "common/advice/advice.hpp"
+#include "common/base/text.hpp"
 #include "common/record/keys.hpp"
 
 namespace highwater {
@@ -23,6 +22,18 @@ template <class T>
 constexpr bool is_vector = false;
 template <class T>
 constexpr bool is_vector<std::vector<T>> = true;
+
+template <class T>
+constexpr bool is_plain = std::is_scalar_v<T> || std::is_same_v<T, std::string> ||
+                          std::is_same_v<T, Bytes> || std::is_same_v<T, Microseconds>;
+template <class T>
+constexpr bool is_plain<std::optional<T>> = is_plain<T>;
+
+void write_need(auto& key, const std::optional<Need>& need) {
+    key("need_bytes", need ? std::optional(need->estimate) : std::nullopt);
+    key("need_low_bytes", need ? std::optional(need->low) : std::nullopt);
+    key("need_high_bytes", need ? need->high : std::nullopt);
+}
 
 // The timeline is most of a record, so its points are rows rather than objects.
 template <class Point>
@@ -74,22 +85,7 @@ public:
         (*this)(key, value);
     }
 
-    void need(const std::optional<Need>& need) {
-        (*this)("need_bytes", need ? std::optional(need->estimate) : std::nullopt);
-        (*this)("need_low_bytes", need ? std::optional(need->low) : std::nullopt);
-        (*this)("need_high_bytes", need ? need->high : std::nullopt);
-    }
-
-    void advice(const Record& record) {
-        const auto advice = advise(record);
-        const auto in_mib = [](const std::optional<Bytes>& size) {
-            return size ? std::optional(size->count / mib(1).count) : std::nullopt;
-        };
-        (*this)("suggested_mem_mib", in_mib(advice ? std::optional(advice->mem) : std::nullopt));
-        (*this)("suggested_mem_per_cpu_mib", in_mib(advice ? advice->mem_per_cpu : std::nullopt));
-        (*this)("suggested_with_cache_mib", in_mib(advice ? advice->with_cache : std::nullopt));
-        (*this)("suggestion_is_minimum", advice ? std::optional(advice->more_than) : std::nullopt);
-    }
+    void need(const std::optional<Need>& need) { write_need(*this, need); }
 
     void rows(const char* key, const std::vector<Moment>& points) {
         Json& rows = object_[key] = Json::array();
@@ -99,9 +95,83 @@ public:
         }
     }
 
+    [[nodiscard]] std::string line() const {
+        return object_.dump(-1, ' ', true, Json::error_handler_t::replace);
+    }
+
 private:
     Json object_ = Json::object();
 };
+
+// Takes the same keys as Writer, and keeps those that a shell variable can hold.
+class PlainWriter {
+public:
+    std::vector<std::pair<std::string, std::string>> values;
+
+    template <class T>
+    void operator()(const char* key, const T& value) {
+        if constexpr (is_plain<T>) values.emplace_back(key, text_of(Writer::encode(value)));
+    }
+    void operator()(const char* key, const std::vector<StepRecord>& steps) {
+        add_names(key, steps, &StepRecord::id);
+    }
+    void operator()(const char* key, const std::vector<OomVictim>& victims) {
+        add_names(key, victims, &OomVictim::name);
+    }
+    void required(const char* key, const auto& value) { (*this)(key, value); }
+    void derived(const char* key, const auto& value) { (*this)(key, value); }
+    void need(const std::optional<Need>& need) { write_need(*this, need); }
+    void rows(const char* /*key*/, const std::vector<Moment>& /*points*/) {}
+
+private:
+    static std::string text_of(const Json& value) {
+        if (value.is_null()) return "";
+        return value.is_string() ? value.get<std::string>() : value.dump();
+    }
+
+    template <class T>
+    void add_names(const char* key, const std::vector<T>& items, std::string T::*name) {
+        std::vector<std::string> names;
+        names.reserve(items.size());
+        for (const T& item : items) names.push_back(item.*name);
+        values.emplace_back(key, joined(names, " "));
+    }
+};
+
+// Every key is present whatever the origin, for the sake of scripts under `set -u`.
+void write_export(auto& key, const JobExport& shown) {
+    const StepRecord* step = shown.step;
+    Record record = shown.job.largest();
+    if (step != nullptr) {
+        record.usage = step->usage;
+        record.steps = {*step};
+    }
+    keys(key, std::as_const(record));
+    keys(key, shown.suggestion);
+
+    std::optional<std::string> state;
+    std::optional<bool> out_of_memory;
+    bool upper_bound = false;
+    const auto& account = shown.job.account;
+    if (step != nullptr && step->account) {
+        state = step->account->state;
+        upper_bound = step->account->tasks > step->account->nodes;
+    } else if (account) {
+        state = account->state;
+        upper_bound = account->need_is_upper_bound;
+    }
+    if (account || record.usage.oom_kills) {
+        out_of_memory = step != nullptr ? step->out_of_memory() : shown.job.out_of_memory();
+    }
+    key("origin", shown.origin);
+    key("running", shown.job.running);
+    key("need_is_upper_bound", upper_bound);
+    key("step", step != nullptr ? std::optional(step->id) : std::nullopt);
+    key("state", state);
+    key("node_list", account ? std::optional(account->node_list) : std::nullopt);
+    key("gatherer", account ? std::optional(account->gatherer) : std::nullopt);
+    key("out_of_memory", out_of_memory);
+}
 
 struct Damaged {
     const char* key;
@@ -168,7 +238,6 @@ public:
 
     template <class T>
     void derived(const char* /*key*/, const T& /*value*/) {}
-    void advice(const Record& /*record*/) {}
 
     void need(std::optional<Need>& need) {
         std::optional<Bytes> estimate;
@@ -200,35 +269,95 @@ private:
     const Json& object_;
 };
 
-// The library looks up an ordered object's keys one by one, and frees nested values with a stack
-// of its own, so a file made of one vast object or a million brackets is refused while parsing.
-Json parse_within_limits(std::string_view text) {
-    constexpr int most_depth = 16;
-    constexpr int most_keys = 256;
-    std::array<int, most_depth + 2> keys_at_depth{};
-    const auto guard = [&](int depth, Json::parse_event_t event, const Json& /*value*/) {
-        if (depth > most_depth) throw Damaged{"nesting"};
-        const auto level = static_cast<std::size_t>(depth);
-        if (event == Json::parse_event_t::object_start) keys_at_depth.at(level + 1) = 0;
-        if (event == Json::parse_event_t::key && ++keys_at_depth.at(level) > most_keys) {
-            throw Damaged{"number of keys"};
-        }
-        return true;
+// A first pass over the text that builds nothing, and stops at the first limit that is passed.
+// The library's own hook for this makes parsing quadratic.
+class LimitCheck final : public nlohmann::json_sax<Json> {
+public:
+    std::string problem;
+
+    bool null() override { return add_value(); }
+    bool boolean(bool /*value*/) override { return add_value(); }
+    bool number_integer(number_integer_t /*value*/) override { return add_value(); }
+    bool number_unsigned(number_unsigned_t /*value*/) override { return add_value(); }
+    bool number_float(number_float_t /*value*/, const string_t& /*text*/) override {
+        return add_value();
+    }
+    bool string(string_t& /*value*/) override { return add_value(); }
+    bool binary(binary_t& /*value*/) override { return add_value(); }
+    bool key(string_t& /*name*/) override { return true; }
+    bool start_object(std::size_t /*size*/) override { return open({most_object_keys, "keys"}); }
+    bool start_array(std::size_t /*size*/) override { return open({most_list_items, "items"}); }
+    bool end_object() override { return close(); }
+    bool end_array() override { return close(); }
+    bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                     const Json::exception& /*error*/) override {
+        problem = "it is not valid JSON";
+        return false;
+    }
+
+private:
+    struct Container {
+        std::size_t limit;
+        const char* members;
+        std::size_t count = 0;
     };
-    return Json::parse(text, guard, false);
-}
+
+    bool within(std::size_t count, std::size_t limit, std::string_view what) {
+        if (count <= limit) return true;
+        problem = fmt::format("it has over {} {}, which no record has", limit, what);
+        return false;
+    }
+
+    bool add_value() {
+        if (!open_.empty() && ++open_.back().count > open_.back().limit) {
+            const Container& full = open_.back();
+            return within(full.count, full.limit, fmt::format("{} in a row", full.members));
+        }
+        return within(++values_, most_record_values, "values");
+    }
+
+    bool open(Container container) {
+        if (!add_value()) return false;
+        open_.push_back(container);
+        return within(open_.size(), deepest_nesting, "levels of nesting");
+    }
+
+    bool close() {
+        open_.pop_back();
+        return true;
+    }
+
+    std::vector<Container> open_;
+    std::size_t values_ = 0;
+};
 
 }  // namespace
 
-std::string to_json(const Record& record) {
-    return Writer::encode(record).dump(-1, ' ', true, Json::error_handler_t::replace);
+std::string to_json(const Record& record, const Suggestion& suggestion) {
+    Writer writer;
+    keys(writer, record);
+    keys(writer, suggestion);
+    return writer.line();
+}
+
+std::string to_json(const JobExport& shown) {
+    Writer writer;
+    write_export(writer, shown);
+    return writer.line();
+}
+
+std::vector<std::pair<std::string, std::string>> plain_values(const JobExport& shown) {
+    PlainWriter writer;
+    write_export(writer, shown);
+    std::erase_if(writer.values, [](const auto& value) { return value.first == "memory_stat"; });
+    return std::move(writer.values);
 }
 
 Result<Record> parse_record(std::string_view json) {
     if (json.size() > largest_record.count) return fail("it is too large to be a record");
+    if (LimitCheck check; !Json::sax_parse(json, &check)) return fail(check.problem);
     try {
-        const Json parsed = parse_within_limits(json);
-        if (parsed.is_discarded()) return fail("it is not valid JSON");
+        const Json parsed = Json::parse(json);
         if (!parsed.is_object() || !parsed.contains("format")) {
             return fail("it is not a Highwater record");
         }
@@ -243,6 +372,8 @@ Result<Record> parse_record(std::string_view json) {
         return record;
     } catch (const Damaged& damaged) {
         return fail(fmt::format("its {} is damaged", damaged.key));
+    } catch (const std::bad_alloc&) {
+        return fail("there is too little memory here to read it");
     }
 }
 

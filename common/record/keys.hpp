@@ -6,17 +6,24 @@
 #include <concepts>
 #include <string_view>
 
-#include "common/record/record.hpp"
+#include "common/record/job_record.hpp"
 
 namespace highwater {
 
 constexpr std::array<std::string_view, 3> source_names{"cgroup-v1", "cgroup-v2", "pss"};
 constexpr std::array<std::string_view, 3> scope_names{"step", "job", "node"};
 constexpr std::array<std::string_view, 2> measured_by_names{"samples", "probe"};
+constexpr std::array<std::string_view, 3> form_names{"node", "cpu", "gpu"};
+constexpr std::array<std::string_view, 3> ending_names{"completed", "cancelled", "failed"};
+constexpr std::array<std::string_view, 4> gatherer_names{"highwater", "highwater-pss", "stock",
+                                                         "unknown"};
 
 constexpr const auto& names_of(MeasuredBy /*any*/) { return measured_by_names; }
 constexpr const auto& names_of(Source /*any*/) { return source_names; }
 constexpr const auto& names_of(OomScope /*any*/) { return scope_names; }
+constexpr const auto& names_of(Per /*any*/) { return form_names; }
+constexpr const auto& names_of(Ending /*any*/) { return ending_names; }
+constexpr const auto& names_of(Gatherer /*any*/) { return gatherer_names; }
 
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {
@@ -95,16 +102,31 @@ void keys(auto& key, A<TaskRecord> auto& task) {
     key("cpu", task.cpu);
 }
 
+void keys(auto& key, A<MemoryOption> auto& option) {
+    key.required("per", option.per);
+    key.required("bytes", option.size);
+}
+
 void keys(auto& key, A<StepRecord> auto& step) {
     key.required("step", step.id);
     key("started", step.started);
     key("updated", step.updated);
     key("partial", step.partial);
     key("stale", step.stale);
+    key("ending", step.ending);
+    key("requested_bytes", step.request.share);
+    key("own_option", step.request.own_option);
+    key("is_whole_job", step.request.whole_job);
     keys(key, step.usage);
     key("remote_numa_bytes", step.remote_numa);
     key("processes", step.processes);
     key("tasks", step.tasks);
+    if (!step.account) return;
+    key.derived("state", step.account->state);
+    key.derived("out_of_memory", step.out_of_memory());
+    key.derived("need_is_upper_bound", step.account->tasks > step.account->nodes);
+    key.derived("task_count", step.account->tasks);
+    key.derived("largest_task_bytes", step.account->largest_task);
 }
 
 void keys(auto& key, A<JobFacts> auto& job) {
@@ -120,6 +142,23 @@ void keys(auto& key, A<JobFacts> auto& job) {
     key("het_job_offset", job.het_offset);
     key("requested_bytes", job.requested);
     key("requested_per_cpu_bytes", job.requested_per_cpu);
+    key("requested_per_gpu_bytes", job.requested_per_gpu);
+}
+
+void keys(auto& key, A<LeastRequest> auto& least) {
+    key.required("per_node_bytes", least.per_node);
+    key("per_unit_bytes", least.per_unit);
+}
+
+void keys(auto& key, const Suggestion& suggestion) {
+    key("suggested_option", suggestion.option);
+    key("suggested_mem_mib", suggestion.mem_mib);
+    key("suggested_mem_per_cpu_mib", suggestion.mem_per_cpu_mib);
+    key("suggested_mem_per_gpu_mib", suggestion.mem_per_gpu_mib);
+    key("suggested_with_cache_mib", suggestion.with_cache_mib);
+    key("suggestion_is_minimum", suggestion.is_minimum);
+    key("suggested_step", suggestion.step);
+    key("suggested_step_option", suggestion.step_option);
 }
 
 void keys(auto& key, A<Record> auto& record) {
@@ -128,7 +167,7 @@ void keys(auto& key, A<Record> auto& record) {
     key("source", record.source);
     key.derived("partial", record.partial());
     key.derived("stale", record.stale());
-    key.advice(record);
+    key("least_request", record.least_request);
     key("headroom_percent", record.headroom_percent);
     key("stepd_bytes", record.stepd);
     keys(key, record.usage);

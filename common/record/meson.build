@@ -1,4 +1,6 @@
 common_sources += files(
+  'job_record.cpp',
   'json.cpp',
   'record.cpp',
+  'request.cpp',
 )

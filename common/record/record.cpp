@@ -1,6 +1,9 @@
 #include "common/record/record.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
+#include <csignal>
 #include <tuple>
 
 #include "common/model/timeline.hpp"
@@ -13,16 +16,15 @@ void fill_in(std::optional<T>& kept, const std::optional<T>& other) {
     if (!kept) kept = other;
 }
 
-std::optional<Bytes> estimate_of(const Usage& usage) {
-    return usage.need ? std::optional(usage.need->estimate) : std::nullopt;
-}
-
 void merge_facts(JobFacts& job, const JobFacts& other) {
     fill_in(job.name, other.name);
     keep_larger(job.node_count, other.node_count);
     keep_larger(job.restart_count, other.restart_count);
     keep_larger(job.requested, other.requested);
-    fill_in(job.requested_per_cpu, other.requested_per_cpu);
+    if (!job.requested_per_cpu && !job.requested_per_gpu) {
+        job.requested_per_cpu = other.requested_per_cpu;
+        job.requested_per_gpu = other.requested_per_gpu;
+    }
     fill_in(job.array_id, other.array_id);
     fill_in(job.array_task, other.array_task);
     fill_in(job.het_leader, other.het_leader);
@@ -84,13 +86,27 @@ void merge_usage(Usage& usage, const Usage& other) {
     usage.timeline = timeline.points();
 }
 
-// The steps worth listing are those that went wrong, the job's own, and then the largest.
+// A measured step that comes without the figure, from an older release, leaves it unknown.
+void merge_least_request(Record& record, const Record& other) {
+    auto& least = record.least_request;
+    if (!other.usage.need) return;
+    if (!record.usage.need || !other.least_request) {
+        least = other.least_request;
+    } else if (least) {
+        keep_larger(least->per_node, other.least_request->per_node);
+        keep_larger(least->per_unit, other.least_request->per_unit);
+    }
+}
+
+// The steps worth listing are the batch and extern steps, those that went wrong, those with a
+// request of their own, and then the largest.
 void limit_steps(Record& record) {
     auto& steps = record.steps;
     if (steps.size() > most_steps) {
         std::ranges::stable_sort(steps, std::greater{}, [](const StepRecord& step) {
             return std::tuple(step.id == "batch" || step.id == "extern", step.partial,
-                              step.usage.oom_kills > 0U, estimate_of(step.usage));
+                              step.out_of_memory(), step.ending > Ending::completed,
+                              step.request.own_option.has_value(), estimate_of(step.usage));
         });
         record.steps_omitted += steps.size() - most_steps;
         steps.resize(most_steps);
@@ -100,7 +116,37 @@ void limit_steps(Record& record) {
 
 }  // namespace
 
-bool Record::partial() const { return std::ranges::any_of(steps, &StepRecord::partial); }
+std::optional<Bytes> estimate_of(const Usage& usage) {
+    return usage.need ? std::optional(usage.need->estimate) : std::nullopt;
+}
+
+Ending ending_of(int wait_status) {
+    if (wait_status == 0) return Ending::completed;
+    const int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    const bool cancelled = signal == SIGINT || signal == SIGTERM || signal == SIGKILL;
+    return cancelled ? Ending::cancelled : Ending::failed;
+}
+
+bool StepRecord::out_of_memory() const {
+    return usage.oom_kills > 0U ||
+           (account && (account->oom_scope || account->state == "OUT_OF_MEMORY"));
+}
+
+std::optional<MemoryOption> JobFacts::option() const {
+    if (requested_per_cpu > Bytes{}) return MemoryOption{Per::cpu, *requested_per_cpu};
+    if (requested_per_gpu > Bytes{}) return MemoryOption{Per::gpu, *requested_per_gpu};
+    if (requested > Bytes{}) return MemoryOption{Per::node, *requested};
+    return std::nullopt;
+}
+
+bool Record::partial() const {
+    const bool script_ended = std::ranges::any_of(
+        steps, [](const StepRecord& step) { return step.id == "batch" && !step.partial; });
+    return std::ranges::any_of(steps, [&](const StepRecord& step) {
+        return step.partial && !(script_ended && step.id == "extern");
+    });
+}
+
 bool Record::stale() const { return std::ranges::any_of(steps, &StepRecord::stale); }
 
 void merge_into(Record& record, Record other) {
@@ -118,6 +164,7 @@ void merge_into(Record& record, Record other) {
     fill_in(record.source, other.source);
     fill_in(record.cgroup, other.cgroup);
     merge_facts(record.job, other.job);
+    merge_least_request(record, other);
     merge_usage(record.usage, other.usage);
 
     record.steps_omitted += other.steps_omitted;

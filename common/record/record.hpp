@@ -9,6 +9,7 @@
 
 #include "common/model/memory.hpp"
 #include "common/model/process.hpp"
+#include "common/record/request.hpp"
 
 namespace highwater {
 
@@ -53,12 +54,46 @@ struct Usage {
     std::vector<OomVictim> oom_victims;
 };
 
+std::optional<Bytes> estimate_of(const Usage& usage);
+
 struct TaskRecord {
     std::uint32_t id = 0;
     std::optional<Need> need;
     std::optional<Bytes> charged_peak;
     std::optional<Bytes> pss_peak;
     std::optional<CpuTime> cpu;
+};
+
+// How a step's tasks ended. The worst of them counts, and the later in this list is the worse.
+// "Cancelled" is death by SIGINT, SIGTERM or SIGKILL, so it includes a time limit.
+enum class Ending { completed, cancelled, failed };
+
+// From a status as wait() gives it.
+Ending ending_of(int wait_status);
+
+// What a step was given on a node.
+struct StepRequest {
+    std::optional<Bytes> share;
+
+    // Set if the step's srun had a memory option of its own. Otherwise the step's share follows
+    // the job's request.
+    std::optional<MemoryOption> own_option;
+
+    bool whole_job = false;  // its srun made the allocation, so there is no other step
+};
+
+// What Slurm's accounting adds about a step. Sizes are peaks.
+struct StepAccount {
+    std::string state;
+    std::uint32_t nodes = 1;
+    std::uint32_t tasks = 1;
+    std::optional<Bytes> largest_task;  // MaxRSS
+    std::optional<Bytes> all_tasks;     // the sum of every task's peak
+    std::optional<Bytes> job_on_node;   // the most that the whole job needed on one of its nodes
+    std::optional<OomScope> oom_scope;  // if it was killed, and a node could tell at which limit
+
+    // After a kill at the limit of its `own_option`: what the node worked out for that option.
+    std::optional<Bytes> least_own_option;
 };
 
 struct StepRecord {
@@ -71,6 +106,11 @@ struct StepRecord {
     std::optional<Bytes> remote_numa;      // the most held on NUMA nodes away from its CPUs
     std::vector<ProcessRecord> processes;  // the largest, when PSS was at its peak
     std::vector<TaskRecord> tasks;
+    StepRequest request;
+    std::optional<Ending> ending;
+    std::optional<StepAccount> account;  // only in a record made from accounting
+
+    [[nodiscard]] bool out_of_memory() const;
 };
 
 // What Slurm says about the job.
@@ -83,12 +123,24 @@ struct JobFacts {
     std::optional<std::uint32_t> restart_count;
     std::optional<Bytes> requested;          // on this node
     std::optional<Bytes> requested_per_cpu;  // if the job asked with --mem-per-cpu
+    std::optional<Bytes> requested_per_gpu;  // if the job asked with --mem-per-gpu
 
     // For an array task 123_4, these are 123 and 4. For a component 123+1, the leader is 123.
     std::optional<std::uint32_t> array_id;
     std::optional<std::uint32_t> array_task;
     std::optional<std::uint32_t> het_leader;
     std::optional<std::uint32_t> het_offset;
+
+    // The request, in the form in which it was made.
+    [[nodiscard]] std::optional<MemoryOption> option() const;
+};
+
+// The least that a job should ask for, headroom included but not yet rounded. The adviser works it
+// out from each step's own record, and the job's is the highest of these. Steps hand the same
+// figures to Slurm's accounting, which is why the advice is the same from either source.
+struct LeastRequest {
+    Bytes per_node;
+    std::optional<Bytes> per_unit;  // for each CPU or GPU, if the job asked that way
 };
 
 struct Record {
@@ -102,11 +154,25 @@ struct Record {
     std::optional<std::string> memory_stat;  // the last reading, as the kernel wrote it
 
     unsigned headroom_percent = 10;
+    std::optional<LeastRequest> least_request;
     std::vector<StepRecord> steps;  // in order of their start
     std::uint64_t steps_omitted = 0;
 
+    // A job ends with its script. Its extern step lasts a moment longer, which does not count.
     [[nodiscard]] bool partial() const;
     [[nodiscard]] bool stale() const;
+};
+
+// The adviser's answer, as a record's JSON carries it. It is written, and never read back.
+struct Suggestion {
+    std::optional<std::string> option;
+    std::optional<std::uint64_t> mem_mib;
+    std::optional<std::uint64_t> mem_per_cpu_mib;
+    std::optional<std::uint64_t> mem_per_gpu_mib;
+    std::optional<std::uint64_t> with_cache_mib;
+    std::optional<bool> is_minimum;
+    std::optional<std::string> step;  // one that was killed at its own srun's limit
+    std::optional<std::string> step_option;
 };
 
 // A record lists this many steps at most. The others still count towards the job's figures.

@@ -56,12 +56,6 @@ std::string size_text(Bytes size) {
     return fmt::format("{:.{}f}{}", amount, decimals, units[unit]);
 }
 
-std::string mem_option_text(Bytes size) {
-    const std::uint64_t count = rounded_up(size, mib(1)).count / mib(1).count;
-    if (count > 0 && count % 1024 == 0) return fmt::format("{}G", count / 1024);
-    return fmt::format("{}M", count);
-}
-
 std::string printable(std::string_view text, Charset charset) {
     std::string safe;
     while (!text.empty()) {

@@ -7,6 +7,7 @@
 
 #include "common/base/text.hpp"
 #include "common/model/memory.hpp"
+#include "common/record/request.hpp"
 
 namespace highwater {
 
@@ -17,9 +18,6 @@ Charset charset_of_locale(std::string_view locale);
 
 // Three figures or so in Slurm's units, which are powers of 1024: "980K", "201M", "1.25G".
 std::string size_text(Bytes size);
-
-// Exact, as --mem takes it: "1200M", "12G".
-std::string mem_option_text(Bytes size);
 
 // A user's text, made safe for a terminal or a log. Control codes, broken UTF-8 and characters
 // that reorder or break a line become \xHH, and so does all non-ASCII under Charset::ascii.

@@ -1,5 +1,6 @@
 #include "common/store/requests.hpp"
 
+#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/store/layout.hpp"
 

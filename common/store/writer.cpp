@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "common/advice/advice.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
 #include "common/store/archive.hpp"

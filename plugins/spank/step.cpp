@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"

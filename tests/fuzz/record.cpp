@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/render/report.hpp"
 

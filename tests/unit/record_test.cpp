@@ -24,6 +24,12 @@ std::string report(const Record& record) {
     return fmt::format("{}", fmt::join(report_lines(record, nullptr, Charset::utf8), "\n"));
 }
 
+std::string repeated(const std::string& text, std::size_t times) {
+    std::string all;
+    while (times-- > 0) all += text;
+    return all;
+}
+
 bool is_plain_ascii(std::string_view text) {
     return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
@@ -73,6 +79,9 @@ TEST_CASE("a damaged or newer record is refused with the reason") {
         {head + R"("need_bytes":-1})", "need_bytes"},
         {head + R"("need_bytes":null,"timeline":[[1e300,0,0,0,0,0,0]]})", "timeline"},
         {std::string(100'000, '['), "nesting"},
+        {head + R"("steps":[)" + repeated("{},", 100'000) + "{}]}", "over 65535 items"},
+        {"{" + repeated(R"("a":1,)", 300) + R"("a":1})", "over 256 keys"},
+        {"[" + repeated("[" + repeated("0,", 60'000) + "0],", 17) + "0]", "over 1000000 values"},
     }));
     CHECK(mentions(parse_record(json).error().message, reason));
 }
