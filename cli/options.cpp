@@ -23,19 +23,6 @@ CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string
                       "choose one of " + joined(choices, ", "));
 }
 
-CLI::Option* add_duration(CLI::App& command, const std::string& names, Milliseconds& time,
-                          const std::string& help) {
-    return add_parsed(command, names, time, help, parse_duration,
-                      "give a time such as 30s, 10m or 2h")
-        ->type_name("TIME");
-}
-
-CLI::Option* add_count(CLI::App& command, const std::string& names,
-                       std::optional<std::uint64_t>& count, const std::string& help) {
-    return add_parsed(command, names, count, help, parse_number<>, "give a whole number")
-        ->type_name("N");
-}
-
 void add_job(CLI::App& command, std::optional<std::string>& job) {
     add_text(command, "JOB", job,
              "123, 123.0, 123_4, 123+1 or a record file (default $SLURM_JOB_ID)")

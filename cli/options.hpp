@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "common/base/units.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::cli {
 
@@ -30,10 +30,19 @@ CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional
 
 CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string& choice,
                         const std::string& help, const std::vector<std::string>& choices);
-CLI::Option* add_duration(CLI::App& command, const std::string& names, Milliseconds& time,
-                          const std::string& help);
-CLI::Option* add_count(CLI::App& command, const std::string& names,
-                       std::optional<std::uint64_t>& count, const std::string& help);
+
+// These bind a plain or an optional value.
+CLI::Option* add_duration(CLI::App& command, const std::string& names, auto& time,
+                          const std::string& help) {
+    return add_parsed(command, names, time, help, parse_duration,
+                      "give a time such as 30s, 10m or 2h")
+        ->type_name("TIME");
+}
+CLI::Option* add_count(CLI::App& command, const std::string& names, auto& count,
+                       const std::string& help) {
+    return add_parsed(command, names, count, help, parse_number<>, "give a whole number")
+        ->type_name("N");
+}
 
 void add_job(CLI::App& command, std::optional<std::string>& job);
 void add_dir(CLI::App& command, std::optional<std::string>& dir);

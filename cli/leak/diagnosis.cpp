@@ -28,28 +28,35 @@ double rise_of(const std::vector<Point>& points, double Point::*field) {
     return points.empty() ? 0 : points.back().*field - points.front().*field;
 }
 
+// Jobs, unless most samples lack a count or no job has ended.
 Axis natural_axis(const Run& run) {
     const auto timed = points_of(run, &Sample::time, &Sample::time);
     const auto counted = points_of(run, &Sample::jobs, &Sample::jobs);
-    const bool idle = counted.size() >= least_points && rise_of(counted, &Point::x) <= 0;
+    const bool idle = counted.size() >= 2 && rise_of(counted, &Point::x) <= 0;
     return !timed.empty() && (2 * counted.size() <= timed.size() || idle) ? Axis::time : Axis::jobs;
 }
 
 Scale scale_for(const Column& column, Axis axis, const Criteria& criteria) {
     const bool jobs = axis == Axis::jobs;
-    const double least_span = jobs ? criteria.least_jobs : in_seconds(criteria.least_time);
+    const double least_span =
+        jobs ? static_cast<double>(criteria.least_jobs) : in_seconds(criteria.least_time);
     if (column.unit == Unit::count)
         return {least_span, 1, column.field == &Sample::arenas ? 2. : 16.};
-    // Half of the smallest leak that we undertake to find is negligible.
-    return {least_span, 4096, 0x1p18, jobs ? 512. : 0., 0x1p26};
+    // The manual promises to find a leak of 1 KiB a job, and half of that counts as none.
+    return {.least_span = least_span,
+            .resolution = 4096,
+            .least_growth = 0x1p18,
+            .negligible_rate = jobs ? 512. : 0.,
+            .obvious_growth = 0x1p26};
 }
 
 std::vector<Series> series_of(const Run& run, Axis axis, const Criteria& criteria) {
     std::vector<Series> all;
-    // The first that exists is the memory: RSS rises and falls with mapped files.
-    for (const Field field : {&Sample::owned, &Sample::resident, &Sample::heap, &Sample::in_use,
-                              &Sample::retained, &Sample::virtual_size, &Sample::arenas,
-                              &Sample::mappings, &Sample::descriptors, &Sample::threads}) {
+    // The first that exists stands for the memory. RSS is second best: mapped files move it.
+    for (const Field field :
+         {&Sample::private_size, &Sample::resident, &Sample::heap, &Sample::in_use,
+          &Sample::retained, &Sample::virtual_size, &Sample::arenas, &Sample::mappings,
+          &Sample::descriptors, &Sample::threads}) {
         auto points = points_of(run, field_of(axis), field);
         if (points.empty()) continue;
         const Column& column = *std::ranges::find(columns, field, &Column::field);
@@ -65,7 +72,8 @@ bool leaks(const Series* series) {
 
 double rate_of(const Series& series) { return series.trend.rate.value_or(Rate{}).estimate; }
 
-// An arena reserves 64 MiB of addresses, but a leak fills one before it needs the next.
+// Whether new arenas explain the virtual size. Each reserves 64 MiB of addresses, and a leak would
+// fill one before it needed the next.
 bool arenas_explain(const Diagnosis& found) {
     const double grown = rise_of(found.memory().points, &Point::y);
     if (const Series* arenas = found.find(&Sample::arenas)) {
@@ -85,7 +93,7 @@ bool grows_with_arenas(const Diagnosis& found) {
 
 void decide(Diagnosis& found) {
     const auto settle = [&](const Series& series, Verdict verdict, Cause cause) {
-        found.decisive = static_cast<std::size_t>(&series - found.series.data());
+        found.deciding_index = static_cast<std::size_t>(&series - found.series.data());
         found.verdict = verdict;
         found.cause = cause;
     };
@@ -125,20 +133,30 @@ void decide(Diagnosis& found) {
            arenas ? Cause::arenas : Cause::none);
 }
 
-std::optional<Forecast> forecast_for(const Diagnosis& found, const Run& run,
-                                     std::optional<Bytes> limit) {
+// When memory reaches the limit: for a leak at its rate, and before a verdict at the rate so far.
+void forecast(Diagnosis& found, const Run& run, std::optional<Bytes> limit) {
     if (const Figure& own = run.back().limit; !limit && own) limit = scaled(Bytes{1}, *own);
-    const Series& growing = leaks(&found.memory()) ? found.memory() : found.evidence();
-    if (!limit || !leaks(&growing) || growing.unit != Unit::bytes) return std::nullopt;
+    found.has_limit = limit.has_value();
+    const double now = found.memory().points.back().y;
+    const Series& growing = leaks(&found.memory()) ? found.memory() : found.deciding();
+    double rate = leaks(&growing) && growing.unit == Unit::bytes ? rate_of(growing) : 0;
+    if (found.verdict == Verdict::too_early && found.growth > 0 && found.span > 0) {
+        const Trend& trend = found.deciding().trend;
+        const double gap = found.span / static_cast<double>(found.memory().points.size() - 1);
+        const double wait = std::max(trend.more_span, gap * static_cast<double>(trend.more_points));
+        rate = found.growth / found.span;
+        found.size_at_verdict = now + rate * wait;
+        if (scaled(Bytes{1}, *found.size_at_verdict) < limit) return;
+    }
+    if (!limit || rate <= 0) return;
 
-    const double room = static_cast<double>(limit->count) - found.memory().points.back().y;
-    const double left = std::max(room, 0.0) / rate_of(growing);
+    const double left = std::max(static_cast<double>(limit->count) - now, 0.0) / rate;
     const auto pace = points_of(run, &Sample::time, &Sample::jobs);
     const double seconds = rise_of(pace, &Point::x);
     const double jobs = rise_of(pace, &Point::y);
-    if (found.axis == Axis::time) return Forecast{*limit, std::nullopt, left};
-    return Forecast{*limit, left,
-                    seconds > 0 && jobs > 0 ? Figure(left * seconds / jobs) : Figure()};
+    const Figure time_left = seconds > 0 && jobs > 0 ? Figure(left * seconds / jobs) : Figure();
+    found.forecast =
+        found.axis == Axis::time ? Forecast{*limit, {}, left} : Forecast{*limit, left, time_left};
 }
 
 Result<Diagnosis> diagnose_run(const Run& run, const Criteria& criteria) {
@@ -146,14 +164,27 @@ Result<Diagnosis> diagnose_run(const Run& run, const Criteria& criteria) {
     found.axis = criteria.axis.value_or(natural_axis(run));
     found.samples = run.size();
     found.series = series_of(run, found.axis, criteria);
-    if (found.find(&Sample::owned) == nullptr && found.find(&Sample::resident) == nullptr) {
+    if (found.find(&Sample::private_size) == nullptr && found.find(&Sample::resident) == nullptr) {
         return fail(fmt::format("the samples have no {0}; add a {0} column, or leave out --against",
                                 found.axis == Axis::jobs ? "jobs" : "time"));
     }
     found.span = rise_of(found.memory().points, &Point::x);
+    found.growth = rise_of(found.memory().points, &Point::y);
     decide(found);
-    found.forecast = forecast_for(found, run, criteria.limit);
+    forecast(found, run, criteria.limit);
     return found;
+}
+
+// The samples of each run of the process, oldest first.
+std::vector<Run> split_runs(const std::vector<Sample>& samples) {
+    std::vector<Run> runs;
+    Sample named;  // the last that said which process it was of
+    for (const Sample& sample : samples) {
+        if (runs.empty() || restarted(named, sample)) runs.emplace_back();
+        runs.back().push_back(sample);
+        if (sample.pid || sample.started) named = sample;
+    }
+    return runs;
 }
 
 bool has_collapsed(const std::vector<Point>& points) {
@@ -194,41 +225,6 @@ Result<Diagnosis> diagnose(const std::vector<Sample>& samples, const Criteria& c
     return found;
 }
 
-std::string_view cure_for(const Diagnosis& diagnosis) {
-    switch (diagnosis.cause) {
-        case Cause::none:
-            break;
-        case Cause::memory:
-            if (diagnosis.find(&Sample::in_use) != nullptr) {
-                return "Malloc does not account for this growth: look for mmap calls, or a plugin "
-                       "with an allocator of its own.";
-            }
-            return "From outside, fragmentation looks the same. For slurmd, add heapwatch=60 to "
-                   "Highwater's line in plugstack.conf to tell them apart. To test a plugin, save "
-                   "a run without it and compare with --baseline.";
-        case Cause::allocations:
-            return "Memory is allocated and never freed, which no malloc setting cures. To find "
-                   "the plugin at fault, save a run without it and compare with --baseline.";
-        case Cause::fragmentation:
-            return "This is fragmentation: malloc keeps freed memory between blocks still in use. "
-                   "Start the daemon with MALLOC_MMAP_THRESHOLD_=65536 in its environment, so that "
-                   "large blocks go back to the kernel, and MALLOC_ARENA_MAX=2 if it has many "
-                   "arenas.";
-        case Cause::arenas:
-            return "The virtual size grows with glibc's arenas, which reserve 64M each, use little "
-                   "of it and stop at eight a core. That is no leak. To cap them, start the daemon "
-                   "with MALLOC_ARENA_MAX=2 in its environment.";
-        case Cause::descriptors:
-            return "Descriptors are opened and never closed: ls -l /proc/PID/fd shows which.";
-        case Cause::threads:
-            return "Threads start and never end: ps -L -o comm,wchan -p PID shows where they wait.";
-        case Cause::mappings:
-            return "Mappings are made and never removed, as by threads that nobody joins: "
-                   "/proc/PID/maps shows which.";
-    }
-    return {};
-}
-
 Result<Comparison> compare(const std::vector<Sample>& with, const std::vector<Sample>& without,
                            Criteria criteria) {
     auto one = diagnose(with, criteria);
@@ -243,23 +239,23 @@ Result<Comparison> compare(const std::vector<Sample>& with, const std::vector<Sa
     }
     if (!one || !other) return fail(one ? other.error() : one.error());
 
-    Comparison result{std::move(*one), std::move(*other), Blame::too_early, std::nullopt};
-    const Series& mine = result.with.evidence();
+    Comparison result{std::move(*one), std::move(*other), PluginVerdict::too_early, std::nullopt};
+    const Series& mine = result.with.deciding();
     const Series* theirs = result.without.find(mine.field);
     if (theirs == nullptr && mine.unit == Unit::bytes) theirs = &result.without.memory();
     if (theirs == nullptr || !mine.trend.rate || !theirs->trend.rate) return result;
 
     const Rate added = difference(*mine.trend.rate, *theirs->trend.rate);
     result.added = added;
-    if (result.with.verdict == Verdict::steady) result.blame = Blame::adds_no_leak;
+    if (result.with.verdict == Verdict::steady) result.plugin = PluginVerdict::adds_no_leak;
     if (result.with.verdict != Verdict::leaking) return result;
 
     // Two runs never leak exactly alike, however well each is measured.
     const double tolerance = 0.1 * std::max(rate_of(*theirs), 0.0);
     if (added.low > tolerance) {
-        result.blame = Blame::adds_a_leak;
+        result.plugin = PluginVerdict::adds_a_leak;
     } else if (leaks(theirs)) {
-        result.blame = Blame::adds_no_leak;
+        result.plugin = PluginVerdict::adds_no_leak;
     }
     return result;
 }

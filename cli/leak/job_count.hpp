@@ -1,26 +1,18 @@
-// Counts the jobs that a daemon has seen through.
+// Ways to count the jobs that have ended. Times are in seconds since 1970.
 #pragma once
 
-#include <functional>
-
-#include "cli/leak/sample.hpp"
-#include "cli/node/process_table.hpp"
+#include <string>
+#include "common/base/result.hpp"
 
 namespace highwater::leak {
 
-// The count at `now`, given the run's last sample that has one, if any.
-using JobCounter = std::function<Result<double>(const Sample* last, double now)>;
+// A running total, as a shell command prints it.
+Result<double> count_by_command(const std::string& command);
 
-// A shell command that prints a running total.
-JobCounter count_by_command(std::string command);
+// Those after `from` and up to `to`, by the folders that the SPANK plugin leaves.
+Result<double> count_in_state_folder(const std::string& dir, double from, double to);
 
-// The folders that the SPANK plugin leaves in a state folder, one for each job that ends.
-JobCounter count_in_state_folder(std::string dir);
-
-// Slurm's accounting, for one node or with an empty name for all.
-JobCounter count_by_sacct(std::string node);
-
-// The name that follows -N on slurmd's command line.
-std::optional<std::string> node_argument(const std::vector<std::string>& words);
+// Likewise, by Slurm's accounting: on one node, or with an empty name on all.
+Result<double> count_by_sacct(const std::string& node, double from, double to);
 
 }  // namespace highwater::leak

@@ -1,5 +1,7 @@
 #include "cli/shell/json.hpp"
 
+#include <algorithm>
+
 #include "cli/leak/report.hpp"
 
 namespace highwater::leak {
@@ -10,7 +12,7 @@ using Json = cli::json::Value;
 using cli::json::or_null;
 
 Json whole(const Figure& figure) {
-    return figure ? Json(std::llround(std::min(*figure, 9e18))) : Json();
+    return figure ? Json(std::llround(std::clamp(*figure, -9e18, 9e18))) : Json();
 }
 
 Json word_for(Verdict verdict) {
@@ -33,7 +35,7 @@ Json json_of(const std::optional<Rate>& rate, const Series& series, Axis axis) {
             {"unit", unit + (axis == Axis::jobs ? "_per_job" : "_per_second")}};
 }
 
-Json json_of(const Diagnosis& found, Text subject) {
+Json json_of(const Diagnosis& found) {
     const bool jobs = found.axis == Axis::jobs;
     Json series = Json::object();
     for (const Series& each : found.series) {
@@ -42,7 +44,7 @@ Json json_of(const Diagnosis& found, Text subject) {
                                           {"verdict", word_for(each.trend.verdict)},
                                           {"rate", json_of(each.trend.rate, each, found.axis)}};
     }
-    const Trend& trend = found.evidence().trend;
+    const Trend& trend = found.deciding().trend;
     Json needs;
     if (found.verdict == Verdict::too_early) {
         needs = {{"samples", trend.more_points},
@@ -54,16 +56,19 @@ Json json_of(const Diagnosis& found, Text subject) {
                  {"in_jobs", whole(forecast->jobs)},
                  {"in_seconds", whole(forecast->seconds)}};
     }
-    return {{"subject", subject},
+    return {{"subject", found.subject},
             {"verdict", word_for(found.verdict)},
             {"summary", headline(found)},
+            {"warning", or_null(warning_for(found))},
             {"cause", word_for(found.cause)},
             {"cure", or_null(cure_for(found))},
             {"against", jobs ? "jobs" : "time"},
             {"span", found.span},
             {"samples", found.samples},
             {"restarts", found.restarts},
-            {"rate", json_of(trend.rate, found.evidence(), found.axis)},
+            {"rate", json_of(trend.rate, found.deciding(), found.axis)},
+            {"growth_bytes", whole(found.growth)},
+            {"growth_rate", found.span > 0 ? Json(found.growth / found.span) : Json()},
             {"limit", limit},
             {"needs", needs},
             {"series", series},
@@ -72,16 +77,14 @@ Json json_of(const Diagnosis& found, Text subject) {
 
 }  // namespace
 
-std::string report_json(const Diagnosis& found, Text subject) {
-    return cli::json::text(json_of(found, subject));
-}
+std::string report_json(const Diagnosis& found) { return cli::json::text(json_of(found)); }
 
-std::string report_json(const Comparison& found, Text subject, Text baseline) {
-    const bool known = found.blame != Blame::too_early;
-    Json json = json_of(found.with, subject);
-    json["adds_leak"] = known ? Json(found.blame == Blame::adds_a_leak) : Json();
-    json["added_rate"] = json_of(found.added, found.with.evidence(), found.with.axis);
-    json["baseline"] = json_of(found.without, baseline);
+std::string report_json(const Comparison& found) {
+    const bool known = found.plugin != PluginVerdict::too_early;
+    Json json = json_of(found.with);
+    json["adds_leak"] = known ? Json(found.plugin == PluginVerdict::adds_a_leak) : Json();
+    json["added_rate"] = json_of(found.added, found.with.deciding(), found.with.axis);
+    json["baseline"] = json_of(found.without);
     return cli::json::text(json);
 }
 

@@ -2,16 +2,14 @@
 cpp.has_header('boost/math/distributions/students_t.hpp', required: true)
 
 cli_sources += files(
-  'cells.cpp',
+  'chart.cpp',
   'command.cpp',
-  'curve.cpp',
   'diagnosis.cpp',
   'job_count.cpp',
-  'journal.cpp',
   'json.cpp',
-  'probe.cpp',
+  'process.cpp',
   'report.cpp',
-  'sample.cpp',
+  'sample_file.cpp',
   'table.cpp',
   'trend.cpp',
   'watch.cpp',

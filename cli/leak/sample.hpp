@@ -1,4 +1,4 @@
-// One look at a process, and the columns in which it is saved.
+// One reading of a process, and the columns in which it is saved.
 #pragma once
 
 #include <array>
@@ -20,9 +20,9 @@ struct Sample {
     Figure pid;
     Figure started;  // in clock ticks since boot: with the pid, it names one run of the process
     Figure resident;
-    Figure owned;  // private memory: anonymous and swapped, without files that the kernel can drop
+    Figure private_size;  // anonymous and swapped, without files that the kernel can drop
     Figure virtual_size;
-    Figure heap;      // the part of `owned` that is in the main heap or an arena
+    Figure heap;      // the part of `private_size` that is in the main heap or an arena
     Figure in_use;    // handed out by malloc, and not yet freed
     Figure retained;  // freed, but kept by malloc
     Figure arenas;
@@ -44,32 +44,30 @@ struct Column {
     Unit unit;
 };
 
-inline constexpr std::array<Column, 15> columns{
-    Column{"time", &Sample::time, Unit::seconds},
-    Column{"jobs", &Sample::jobs, Unit::count},
-    Column{"pid", &Sample::pid, Unit::count},
-    Column{"start_ticks", &Sample::started, Unit::count},
-    Column{"rss", &Sample::resident, Unit::bytes},
-    Column{"private", &Sample::owned, Unit::bytes},
-    Column{"virtual", &Sample::virtual_size, Unit::bytes},
-    Column{"heap", &Sample::heap, Unit::bytes},
-    Column{"in_use", &Sample::in_use, Unit::bytes},
-    Column{"retained", &Sample::retained, Unit::bytes},
-    Column{"arenas", &Sample::arenas, Unit::count},
-    Column{"mappings", &Sample::mappings, Unit::count},
-    Column{"descriptors", &Sample::descriptors, Unit::count},
-    Column{"threads", &Sample::threads, Unit::count},
-    Column{"limit", &Sample::limit, Unit::bytes},
-};
-
-// Lines of a saved file, each with its newline.
-std::string header_line();
-std::string sample_line(const Sample& sample);
+inline constexpr std::array<Column, 15> columns{{
+    {"time", &Sample::time, Unit::seconds},
+    {"jobs", &Sample::jobs, Unit::count},
+    {"pid", &Sample::pid, Unit::count},
+    {"start_ticks", &Sample::started, Unit::count},
+    {"rss", &Sample::resident, Unit::bytes},
+    {"private", &Sample::private_size, Unit::bytes},
+    {"virtual", &Sample::virtual_size, Unit::bytes},
+    {"heap", &Sample::heap, Unit::bytes},
+    {"in_use", &Sample::in_use, Unit::bytes},
+    {"retained", &Sample::retained, Unit::bytes},
+    {"arenas", &Sample::arenas, Unit::count},
+    {"mappings", &Sample::mappings, Unit::count},
+    {"descriptors", &Sample::descriptors, Unit::count},
+    {"threads", &Sample::threads, Unit::count},
+    {"limit", &Sample::limit, Unit::bytes},
+}};
 
 // Whether the process started anew between two samples.
-bool restarted(const Sample& before, const Sample& after);
-
-// The samples of each run of the process, oldest first.
-std::vector<std::vector<Sample>> split_runs(const std::vector<Sample>& samples);
+inline bool restarted(const Sample& before, const Sample& after) {
+    const auto differs = [&](Field field) {
+        return before.*field && after.*field && before.*field != after.*field;
+    };
+    return differs(&Sample::pid) || differs(&Sample::started);
+}
 
 }  // namespace highwater::leak

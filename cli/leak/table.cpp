@@ -1,10 +1,8 @@
 #include "cli/leak/table.hpp"
-
 #include <fmt/core.h>
-
 #include <algorithm>
-
-#include "cli/leak/cells.hpp"
+#include <map>
+#include "common/base/spreadsheet.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::leak {
@@ -23,51 +21,44 @@ std::string key_of(Text name) {
     return key;
 }
 
+// A column of the table that has a meaning for us.
 struct Heading {
     const Column* column = nullptr;
     double factor = 1;  // to bytes or seconds; 0 if the heading does not say
     std::size_t place = 0;
     std::optional<std::size_t> clock_place = std::nullopt;  // a time of day, beside a date
+    std::vector<TableCell> cells = {};
 };
 
 std::optional<double> factor_of(Unit unit, Text suffix) {
-    struct Suffix {
-        Unit unit;
-        Text names;
-        double factor;
-    };
     // As in /proc and ps, a kB is 1024 bytes.
-    constexpr std::array<Suffix, 9> suffixes{{{Unit::bytes, "b bytes", 1},
-                                              {Unit::bytes, "k kb kib", 0x1p10},
-                                              {Unit::bytes, "m mb mib", 0x1p20},
-                                              {Unit::bytes, "g gb gib", 0x1p30},
-                                              {Unit::seconds, "ms", 1e-3},
-                                              {Unit::seconds, "s sec secs seconds utc", 1},
-                                              {Unit::seconds, "min mins minutes", 60},
-                                              {Unit::seconds, "h hours", 3600},
-                                              {Unit::seconds, "d days", 86400}}};
-    if (suffix.empty()) return unit == Unit::count ? 1 : 0;
-    for (const Suffix& each : suffixes) {
-        const auto names = split(each.names, ' ');
-        if (each.unit == unit && std::ranges::count(names, suffix) > 0) return each.factor;
+    static const std::map<Unit, std::map<Text, double>> factors{{Unit::count, {{"", 1}}},
+                                                                {Unit::bytes,
+                                                                 {{"", 0},
+                                                                  {"b bytes", 1},
+                                                                  {"k kb kib", 0x1p10},
+                                                                  {"m mb mib", 0x1p20},
+                                                                  {"g gb gib", 0x1p30}}},
+                                                                {Unit::seconds,
+                                                                 {{"", 0},
+                                                                  {"ms", 1e-3},
+                                                                  {"s sec secs seconds utc", 1},
+                                                                  {"min mins minutes", 60},
+                                                                  {"h hours", 3600},
+                                                                  {"d days", 86400}}}};
+    for (const auto& [names, factor] : factors.at(unit)) {
+        if (names == suffix || std::ranges::count(split(names, ' '), suffix) > 0) return factor;
     }
     return std::nullopt;
 }
 
 std::optional<Heading> heading_of(Text name) {
-    constexpr std::array<std::pair<Text, Text>, 13> synonyms{{{"timestamp", "time"},
-                                                              {"datetime", "time"},
-                                                              {"date", "time"},
-                                                              {"elapsed", "time"},
-                                                              {"seconds", "times"},
-                                                              {"minutes", "timemin"},
-                                                              {"hours", "timeh"},
-                                                              {"days", "timed"},
-                                                              {"jobscompleted", "jobs"},
-                                                              {"jobcount", "jobs"},
-                                                              {"vmrss", "rss"},
-                                                              {"vmsize", "virtual"},
-                                                              {"vsz", "virtual"}}};
+    static const std::vector<std::pair<Text, Text>> synonyms{
+        {"timestamp", "time"}, {"datetime", "time"}, {"date", "time"},
+        {"elapsed", "time"},   {"seconds", "times"}, {"minutes", "timemin"},
+        {"hours", "timeh"},    {"days", "timed"},    {"jobscompleted", "jobs"},
+        {"jobcount", "jobs"},  {"vmrss", "rss"},     {"vmsize", "virtual"},
+        {"vsz", "virtual"}};
     std::string key = key_of(name);
     for (const auto& [synonym, meaning] : synonyms) {
         if (key.starts_with(synonym)) key.replace(0, synonym.size(), meaning);
@@ -83,7 +74,7 @@ std::optional<Heading> heading_of(Text name) {
 }
 
 bool is_axis(Field field) { return field == &Sample::jobs || field == &Sample::time; }
-bool is_memory(Field field) { return field == &Sample::resident || field == &Sample::owned; }
+bool is_memory(Field field) { return field == &Sample::resident || field == &Sample::private_size; }
 
 struct Header {
     Row names;
@@ -120,21 +111,47 @@ Result<Header> take_header(Text& text) {
         "rss_kib above the figures, and save the table as CSV");
 }
 
-Result<std::vector<Heading>> headings_of(const Header& header) {
+// A spreadsheet's errors start with #.
+bool is_missing(const std::string& cell) {
+    const std::string word = lower_case(cell);
+    return word.find_first_not_of("-:=") == std::string::npos || word == "na" || word == "n/a" ||
+           word.starts_with('#') || word == "nan" || word == "null" || word == "none";
+}
+
+// ps and top print CPU time as TIME and TIME+, in the form of a clock time. Such a column is taken
+// for the clock only if it completes a column of bare dates, in a table that is not from ps.
+bool is_cpu_time(const Header& header, const Row& first_row, std::size_t place) {
+    const auto cell = [&](std::size_t at) { return at < first_row.size() ? first_row[at] : ""; };
+    const std::string& name = header.names[place];
+    const bool like_a_clock = cell(place).find(':') != Text::npos &&
+                              cell(place).find_first_not_of("0123456789:.-") == Text::npos;
+    if (key_of(name) != "time" || !like_a_clock) return false;
+    bool beside_date = false;
+    for (std::size_t at = 0; at < header.names.size(); ++at) {
+        const std::string key = key_of(header.names[at]);
+        if (key == "tty" || key == "stat" || key == "elapsed") return true;
+        beside_date = beside_date || (key == "date" && cell(at).find(':') == Text::npos);
+    }
+    return name.ends_with('+') || (name == "TIME" && !beside_date);
+}
+
+Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_row) {
     std::vector<Heading> headings;
+    std::optional<TableCell> cpu_time;
     for (std::size_t place = 0; place < header.names.size(); ++place) {
-        const Cell name{header.line, header.names[place]};
+        const TableCell name{header.line, header.names[place]};
         auto heading = heading_of(name.text);
         if (!heading) continue;
-        if (heading->factor == 0 && heading->column->unit == Unit::bytes) {
+        heading->place = place;
+        const auto twin = std::ranges::find(headings, heading->column, &Heading::column);
+        if (is_cpu_time(header, first_row, place)) {
+            cpu_time = name;
+        } else if (heading->factor == 0 && heading->column->unit == Unit::bytes) {
             if (!is_memory(heading->column->field)) continue;
             return fail_at(name, fmt::format("names no unit; call the column {0}_kib, {0}_mib or "
                                              "{0}_bytes",
                                              heading->column->name));
-        }
-        heading->place = place;
-        const auto twin = std::ranges::find(headings, heading->column, &Heading::column);
-        if (twin == headings.end()) {
+        } else if (twin == headings.end()) {
             headings.push_back(*heading);
         } else if (key_of(header.names[twin->place]) == "date" && key_of(name.text) == "time") {
             twin->clock_place = place;
@@ -143,19 +160,17 @@ Result<std::vector<Heading>> headings_of(const Header& header) {
                                              header.names[twin->place]));
         }
     }
-    return headings;
-}
-
-// A spreadsheet's errors start with #.
-bool is_missing(const std::string& cell) {
-    const std::string word = lower_case(cell);
-    return word.find_first_not_of("-:=") == std::string::npos || word == "na" || word == "n/a" ||
-           word.starts_with('#') || word == "nan" || word == "null" || word == "none";
+    const auto has_axis = [](const Heading& each) { return is_axis(each.column->field); };
+    if (!cpu_time || std::ranges::any_of(headings, has_axis)) return headings;
+    return fail_at(
+        *cpu_time,
+        "is how ps and top print CPU time, which is not the clock; add a column of jobs, dates or "
+        "elapsed time (ps -o etimes), or call this one timestamp if it is the clock");
 }
 
 // Gives the row the header's width. `text` is what it was read from.
 Result<> fit_row(Row& row, std::size_t width, std::size_t line, Text text) {
-    const Cell whole_row{line, std::string(text.substr(0, text.find('\n')))};
+    const TableCell whole_row{line, std::string(text.substr(0, text.find('\n')))};
     if (std::ranges::count(text, '\n') > 1 && std::ranges::count(text, '"') % 2 != 0) {
         return fail_at(whole_row, "opens a quote that is never closed; close it");
     }
@@ -172,10 +187,9 @@ Result<> fit_row(Row& row, std::size_t width, std::size_t line, Text text) {
     return {};
 }
 
-// The cells under each heading.
-Result<std::vector<std::vector<Cell>>> take_cells(Text text, const Header& header,
-                                                  const std::vector<Heading>& headings) {
-    std::vector<std::vector<Cell>> cells(headings.size());
+// The table's headings, each with the cells under it. There are none if the table has no rows.
+Result<std::vector<Heading>> take_columns(Text text, const Header& header) {
+    Result<std::vector<Heading>> headings;
     for (std::size_t next = header.line + 1; !text.empty();) {
         const std::size_t line = next;
         if (line - header.line > most_rows) {
@@ -189,84 +203,82 @@ Result<std::vector<std::vector<Cell>>> take_cells(Text text, const Header& heade
         next += static_cast<std::size_t>(std::ranges::count(taken, '\n'));
         if (std::ranges::all_of(row, is_missing) || row == header.names) continue;
 
+        if (headings->empty()) headings = headings_of(header, row);
+        if (!headings) break;
         if (auto fitted = fit_row(row, header.names.size(), line, taken); !fitted)
             return fail(fitted.error());
-        for (std::size_t at = 0; at < headings.size(); ++at) {
-            std::string cell = row[headings[at].place];
+        for (Heading& heading : *headings) {
+            std::string cell = row[heading.place];
             if (is_missing(cell)) continue;
-            if (const auto clock = headings[at].clock_place) cell += " " + row[*clock];
-            cells[at].push_back({line, std::move(cell)});
+            if (heading.clock_place) cell += " " + row[*heading.clock_place];
+            // Under an hour, ps prints the elapsed time as MM:SS.
+            if (header.names[heading.place] == "ELAPSED" && cell.size() == 5 && cell[2] == ':') {
+                cell.insert(0, "0:");
+            }
+            heading.cells.push_back({line, std::move(cell)});
         }
     }
-    return cells;
+    return headings;
 }
 
-struct Numbered {
-    std::size_t line = 0;
-    Sample sample;
-};
+// Samples, each with the number of its line.
+using Lines = std::vector<std::pair<std::size_t, Sample>>;
 
-Result<std::vector<Numbered>> to_samples(const std::vector<std::vector<Cell>>& cells,
-                                         const std::vector<Heading>& headings) {
-    std::vector<std::size_t> lines;
-    for (const auto& column : cells) {
-        for (const Cell& cell : column) lines.push_back(cell.line);
+Result<Lines> to_samples(const std::vector<Heading>& headings) {
+    DecimalMark mark;
+    for (const Heading& heading : headings) {
+        for (const TableCell& cell : heading.cells) mark.learn_from(cell.text);
     }
-    std::ranges::sort(lines);
-    lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
-    std::vector<Numbered> rows;
-    rows.reserve(lines.size());
-    for (const std::size_t line : lines) rows.push_back({line, {}});
-
-    const auto mark = decimal_mark_of(cells);
-    for (std::size_t at = 0; at < headings.size(); ++at) {
-        const Heading& heading = headings[at];
-        const bool is_time = heading.column->unit == Unit::seconds;
-        const auto values = is_time ? read_times(cells[at], heading.factor, mark)
-                                    : read_numbers(cells[at], heading.factor <= 1024, mark);
+    std::map<std::size_t, Sample> by_line;
+    for (const auto& [column, factor, place, clock_place, cells] : headings) {
+        const bool is_time = column->unit == Unit::seconds;
+        const auto values =
+            is_time ? read_times(cells, factor, mark) : read_numbers(cells, factor <= 1024, mark);
         if (!values) return fail(values.error());
-        auto row = rows.begin();
-        for (std::size_t cell = 0; cell < values->size(); ++cell) {
-            while (row->line < cells[at][cell].line) ++row;
-            row->sample.*heading.column->field = (*values)[cell] * (is_time ? 1 : heading.factor);
+        for (std::size_t at = 0; at < cells.size(); ++at) {
+            by_line[cells[at].line].*column->field = (*values)[at] * (is_time ? 1 : factor);
         }
     }
-    std::erase_if(rows, [](const Numbered& row) {
-        return (!row.sample.resident && !row.sample.owned) ||
-               (!row.sample.jobs && !row.sample.time);
-    });
-    return rows;
+    Lines lines;
+    for (const auto& [line, sample] : by_line) {
+        const bool has_memory = sample.resident || sample.private_size;
+        if (has_memory && (sample.jobs || sample.time)) lines.emplace_back(line, sample);
+    }
+    return lines;
 }
 
-// The first row in which `field` is less than before, in the same run of the process.
-const Numbered* first_fall(const std::vector<Numbered>& rows, Field field) {
-    const Numbered* last = nullptr;
-    for (const Numbered& row : rows) {
-        if (!(row.sample.*field)) continue;
-        if (last != nullptr && row.sample.*field < last->sample.*field &&
-            !restarted(last->sample, row.sample)) {
-            return &row;
-        }
-        last = &row;
+// The first line on which `field` is less than before, in the same run of the process.
+std::optional<std::size_t> first_fall(const Lines& lines, Field field) {
+    const Sample* last = nullptr;
+    for (const auto& [line, sample] : lines) {
+        if (!(sample.*field)) continue;
+        if (last != nullptr && sample.*field < last->*field && !restarted(*last, sample))
+            return line;
+        last = &sample;
     }
-    return nullptr;
+    return std::nullopt;
 }
 
-Result<> put_in_order(std::vector<Numbered>& rows) {
-    const Field axis = rows.front().sample.jobs ? &Sample::jobs : &Sample::time;
-    const Field guide = rows.front().sample.time && rows.back().sample.time ? &Sample::time : axis;
-    if (rows.front().sample.*guide > rows.back().sample.*guide) {
-        auto reversed = rows;
-        std::ranges::reverse(reversed);
-        if (first_fall(reversed, guide) == nullptr) rows = std::move(reversed);
+Result<std::vector<Sample>> oldest_first(Lines lines) {
+    const Sample first = lines.front().second;
+    const Sample last = lines.back().second;
+    const Field axis = first.jobs ? &Sample::jobs : &Sample::time;
+    const Field guide = first.time && last.time ? &Sample::time : axis;
+    if (first.*guide > last.*guide && !first_fall({lines.rbegin(), lines.rend()}, guide)) {
+        std::ranges::reverse(lines);
     }
-    const Numbered* fall = first_fall(rows, axis);
-    // Our own files are in order whatever was done to the clock.
-    if (fall == nullptr || (axis == &Sample::time && rows.front().sample.started)) return {};
-    return fail(fmt::format(
-        "line {}: the {} goes back, so the rows are out of order or the process restarted; sort "
-        "them, keep one run, or add a pid column",
-        fall->line, axis == &Sample::jobs ? "count of jobs" : "time"));
+    // The files of --save, which have start_ticks, are in order even if the clock was set back.
+    const bool in_order = axis == &Sample::time && lines.front().second.started;
+    if (const auto line = first_fall(lines, axis); line && !in_order) {
+        return fail(
+            fmt::format("line {}: the {} goes back, so the rows are out of order or the process "
+                        "restarted; sort "
+                        "them, keep one run, or add a pid column",
+                        *line, axis == &Sample::jobs ? "count of jobs" : "time"));
+    }
+    std::vector<Sample> samples(lines.size());
+    std::ranges::transform(lines, samples.begin(), &Lines::value_type::second);
+    return samples;
 }
 
 }  // namespace
@@ -276,22 +288,11 @@ Result<std::vector<Sample>> parse_table(Text bytes) {
     Text text = plain;
     const auto header = take_header(text);
     if (!header) return fail(header.error());
-    const auto headings = headings_of(*header);
-    if (!headings) return fail(headings.error());
-    auto rows = take_cells(text, *header, *headings).and_then([&](const auto& cells) {
-        return to_samples(cells, *headings);
-    });
-    if (!rows) return fail(rows.error());
-    if (rows->empty()) {
-        return fail(fmt::format("line {}: no row under this header has both its figures; add some",
-                                header->line));
-    }
-    if (const auto ordered = put_in_order(*rows); !ordered) return fail(ordered.error());
-
-    std::vector<Sample> samples;
-    samples.reserve(rows->size());
-    for (const Numbered& row : *rows) samples.push_back(row.sample);
-    return samples;
+    auto lines = take_columns(text, *header).and_then(to_samples);
+    if (!lines) return fail(lines.error());
+    if (!lines->empty()) return oldest_first(std::move(*lines));
+    return fail(fmt::format("line {}: no row under this header has both its figures; add some",
+                            header->line));
 }
 
 }  // namespace highwater::leak

@@ -24,11 +24,11 @@ struct Rate {
 
 // What is known of a quantity before looking at it.
 struct Scale {
-    double least_span = 0;              // of x: until then, a cache that fills looks like any leak
-    double grain = 1;                   // the least change that y can show
-    double least_growth = 0;            // of y: anything smaller is no leak, however regular
-    double negligible_rate = 0;         // a rate known to be under this is steady
-    double flagrant_growth = HUGE_VAL;  // of y: a leak this large need not wait for `least_span`
+    double least_span = 0;             // of x: until then, a cache that fills looks like any leak
+    double resolution = 1;             // the least change that y can show
+    double least_growth = 0;           // of y: anything smaller is no leak, however regular
+    double negligible_rate = 0;        // a rate known to be under this is steady
+    double obvious_growth = HUGE_VAL;  // of y: a leak this large need not wait for `least_span`
 };
 
 struct Trend {

@@ -1,41 +1,27 @@
-// Follows a daemon from sample to sample, and through its restarts.
+// Samples a daemon, through its restarts, until there is a verdict or the time is up.
 #pragma once
 
-#include "cli/leak/job_count.hpp"
-#include "cli/leak/journal.hpp"
+#include "cli/leak/diagnosis.hpp"
 
 namespace highwater::leak {
 
-struct Target {
-    std::string name = "slurmd";
-    std::optional<pid_t> pid;
-    JobCounter counter;  // if empty, the one that suits the daemon, if any does
-    bool counts_jobs = true;
-    std::optional<std::string> dir;  // the state folder, in place of the site's
+struct WatchOptions {
+    std::string process = "slurmd";  // a name or a pid
+    Milliseconds interval = 10s;
+    std::optional<Milliseconds> duration;  // by default, until it is steady or leaking
+    bool once = false;
+    std::optional<std::string> save;
+    std::optional<std::uint64_t> jobs;
+    std::optional<std::string> jobs_command;
+    std::optional<std::string> dir;
 };
 
-class Watch {
-public:
-    Watch(Target target, Journal journal);
-
-    // The error's code is ESRCH if the process is not running.
-    Result<> take_sample();
-
-    [[nodiscard]] const std::vector<Sample>& samples() const { return journal_.samples(); }
-
-    // "slurmd (pid 812)".
-    [[nodiscard]] const std::string& subject() const { return subject_; }
-
-private:
-    [[nodiscard]] Result<cli::Process> locate() const;
-    [[nodiscard]] JobCounter counter_for(const cli::Process& process) const;
-    Result<> count_jobs(const cli::Process& process, Sample& sample);
-
-    Target target_;
-    Journal journal_;
-    cli::ProcessTable processes_;
-    std::string subject_;
-    bool has_complained_ = false;
+struct NamedSamples {
+    std::string subject;  // a file, or such as "slurmd (pid 812)"
+    std::vector<Sample> samples;
 };
+
+// The samples include those that the file of `options.save` had. Progress goes to stderr.
+Result<NamedSamples> watch(const WatchOptions& options, const Criteria& criteria);
 
 }  // namespace highwater::leak

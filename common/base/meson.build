@@ -4,4 +4,4 @@ common_sources += files(
   'text.cpp',
   'worker.cpp',
 )
-client_sources += files('program.cpp')
+client_sources += files('program.cpp', 'spreadsheet.cpp')

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 
-#include "cli/leak/curve.hpp"
 #include "cli/leak/report.hpp"
 
 using namespace highwater;
@@ -16,8 +15,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
         return 0;
     }
     if (const auto found = leak::diagnose(*samples, {})) {
-        leak::report_text(*found, "table", {});
-        leak::draw_curves({{"table", &*found}});
+        leak::report_text(*found, {});
+        leak::draw_runs({&*found});
     }
     return 0;
 }

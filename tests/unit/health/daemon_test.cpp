@@ -8,8 +8,8 @@
 #include <future>
 #include <thread>
 
-#include "cli/leak/diagnosis.hpp"
-#include "cli/leak/probe.hpp"
+#include "cli/leak/process.hpp"
+#include "cli/leak/report.hpp"
 #include "plugins/spank/heapwatch.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -51,7 +51,7 @@ Diagnosis observe(void (*job)(int number), bool with_heapwatch) {
     std::vector<Sample> samples;
     for (int jobs = 0; jobs <= jobs_in_all; jobs += jobs_between_samples) {
         waitpid(daemon, nullptr, WUNTRACED);
-        samples.push_back(probe(cli::ProcessTable(), daemon).value());
+        samples.push_back(sample_process(cli::ProcessTable(), daemon).value());
         samples.back().jobs = jobs;
         kill(daemon, jobs < jobs_in_all ? SIGCONT : SIGKILL);
     }
@@ -74,7 +74,7 @@ TEST_CASE("a process that leaks 2 KiB a job is caught, with its rate") {
     const Diagnosis found = observe([](int) { touched(2040); }, with_heapwatch);
     CHECK(found.verdict == Verdict::leaking);
     CHECK(found.cause == (with_heapwatch ? Cause::allocations : Cause::memory));
-    CHECK(std::abs(found.evidence().trend.rate.value_or(Rate{}).estimate - 2048) < 200);
+    CHECK(std::abs(found.deciding().trend.rate.value_or(Rate{}).estimate - 2048) < 200);
 }
 
 TEST_CASE("a process that caches up to a bound is steady") {

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "cli/leak/curve.hpp"
 #include "cli/leak/job_count.hpp"
-#include "cli/leak/journal.hpp"
 #include "cli/leak/report.hpp"
+#include "cli/leak/sample_file.hpp"
+#include "cli/leak/table.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/health/series.hpp"
 #include "tests/unit/temp_tree.hpp"
@@ -54,7 +54,7 @@ Tally tally(std::uint64_t first_seed, std::uint64_t count) {
         const Diagnosis leaky = judged(made_up(seed, 1024));
         if (leaky.verdict != Verdict::leaking) continue;
         ++sum.found;
-        const Rate rate = leaky.evidence().trend.rate.value_or(Rate{});
+        const Rate rate = leaky.deciding().trend.rate.value_or(Rate{});
         sum.covered += rate.low <= 1024 && 1024 <= rate.high ? 1 : 0;
     }
     return sum;
@@ -102,16 +102,17 @@ TEST_CASE("growth that levels off is no leak") {
 TEST_CASE("a leak has a rate without the warm-up, and a time when it reaches the limit") {
     Criteria criteria;
     criteria.limit = kib(36'000);
-    const Diagnosis found = judged(
+    Diagnosis found = judged(
         exactly([](double jobs) { return 16000 - 10000 * std::exp(-jobs / 400) + 2 * jobs; }),
         criteria);
     REQUIRE(found.verdict == Verdict::leaking);
-    CHECK(std::abs(found.evidence().trend.rate.value_or(Rate{}).estimate - 2048) < 60);
+    CHECK(std::abs(found.deciding().trend.rate.value_or(Rate{}).estimate - 2048) < 60);
     const Forecast forecast = found.forecast.value_or(Forecast{});
     CHECK(std::abs(forecast.jobs.value_or(0) - 5000) < 150);
     CHECK(std::abs(forecast.seconds.value_or(0) - 30000) < 900);
 
-    const std::string picture = draw_curves({{"<a&b>", &found}});
+    found.subject = "<a&b>";
+    const std::string picture = draw_runs({&found});
     CHECK(mentions(picture, "stroke-dasharray"));
     CHECK_FALSE(mentions(picture, "<a&b>"));
 }
@@ -140,20 +141,20 @@ TEST_CASE("only the latest run of a daemon is judged") {
     const Diagnosis found = judged(samples);
     CHECK(found.verdict == Verdict::too_early);
     CHECK(found.restarts == 1);
-    CHECK(mentions(report_text(found, "slurmd", {}), "The run before it was leaking."));
+    CHECK(mentions(report_text(found, {}), "The run before it was leaking."));
 }
 
 TEST_CASE("a plugin is blamed only for the leak that it adds") {
     const Samples flat = made_up(1, 0);
     const Samples leaky = made_up(2, 4096);
     const auto blame = [](const Samples& with, const Samples& without) {
-        return compare(with, without, {}).value().blame;
+        return compare(with, without, {}).value().plugin;
     };
-    CHECK(blame(leaky, flat) == Blame::adds_a_leak);
-    CHECK(blame(made_up(3, 16384), leaky) == Blame::adds_a_leak);
-    CHECK(blame(made_up(4, 4096), leaky) == Blame::adds_no_leak);
-    CHECK(blame(exactly([](double) { return 9000.0; }), flat) == Blame::adds_no_leak);
-    CHECK(blame(leaky, {flat.begin(), flat.begin() + 4}) == Blame::too_early);
+    CHECK(blame(leaky, flat) == PluginVerdict::adds_a_leak);
+    CHECK(blame(made_up(3, 16384), leaky) == PluginVerdict::adds_a_leak);
+    CHECK(blame(made_up(4, 4096), leaky) == PluginVerdict::adds_no_leak);
+    CHECK(blame(exactly([](double) { return 9000.0; }), flat) == PluginVerdict::adds_no_leak);
+    CHECK(blame(leaky, {flat.begin(), flat.begin() + 4}) == PluginVerdict::too_early);
 }
 
 TEST_CASE("saved samples come back as they were, and nobody else's file is touched") {
@@ -162,27 +163,60 @@ TEST_CASE("saved samples come back as they were, and nobody else's file is touch
     Sample sample;
     sample.time = 1'700'000'000.25;
     sample.pid = 812;
-    sample.owned = 6252 * 1024;
+    sample.private_size = 6252 * 1024;
     {
-        auto journal = Journal::open(tree / "saved.csv").value();
-        REQUIRE(journal.add(sample));
-        CHECK(mentions(Journal::open(tree / "saved.csv").error().message, "is writing"));
+        auto saved = SampleFile::open(tree / "saved.csv").value();
+        REQUIRE(saved.add(sample));
+        CHECK(mentions(SampleFile::open(tree / "saved.csv").error().message, "is writing"));
     }
-    REQUIRE(Journal::open(tree / "saved.csv").value().add(sample));
+    REQUIRE(SampleFile::open(tree / "saved.csv").value().add(sample));
     CHECK(load_samples(tree / "saved.csv").value() == Samples{sample, sample});
-    CHECK(mentions(Journal::open(tree / "mine.csv").error().message, "not written by --save"));
+    CHECK(mentions(SampleFile::open(tree / "mine.csv").error().message, "not written by --save"));
 }
 
 TEST_CASE("jobs are counted as their folders arrive") {
     const TempTree tree(
         {{"jobs/7/record.json", ""}, {"jobs/8/record.json", ""}, {"jobs/8.run-1/record.json", ""}});
-    const JobCounter count = count_in_state_folder(tree.root());
     const double now = in_seconds(wall_now().time_since_epoch()) + 1;
-    Sample last;
-    last.jobs = 40;
-    last.time = now - 600;
-    CHECK(count(nullptr, now).value() == 0);
-    CHECK(count(&last, now).value() == 42);
-    last.time = now;
-    CHECK(count(&last, now + 60).value() == 40);
+    CHECK(count_in_state_folder(tree.root(), now - 600, now).value() == 2);
+    CHECK(count_in_state_folder(tree.root(), now, now + 60).value() == 0);
+}
+
+TEST_CASE("before a verdict, the growth is given, with a warning if the limit comes first") {
+    const auto report = [](const char* table, std::optional<Bytes> limit) {
+        Criteria criteria;
+        criteria.limit = limit;
+        const Diagnosis found = judged(parse_table(table).value(), criteria);
+        CHECK(found.verdict == Verdict::too_early);
+        return report_text(found, {});
+    };
+    // 431 MiB a minute, and five more samples and eight more minutes are needed: 986 + 8 * 431.
+    const char* const timed = "seconds,rss_mib\n0,124\n60,503\n120,986\n";
+    const char* const growth = "So far it has grown by 862M, from 124M to 986M: 25.3G an hour.";
+    CHECK(mentions(report(timed, gib(2)), growth));
+    CHECK(
+        mentions(report(timed, gib(2)), "Warning: at this rate it reaches 2.00G in 2m27s, before"));
+    CHECK(mentions(report(timed, mib(4433)), "Warning"));
+    CHECK_FALSE(mentions(report(timed, mib(4435)), "Warning"));
+    CHECK(mentions(report(timed, mib(900)), "is past 900M already"));
+    CHECK(mentions(report(timed, std::nullopt), "it holds 4.33G before a verdict"));
+
+    CHECK(mentions(report("jobs,rss_mib\n0,124\n100,503\n200,986\n", gib(2)),
+                   "reaches 2.00G in 247 more jobs"));
+    // The samples that are lacking take longer than the ten minutes.
+    CHECK(mentions(report("hours,rss_mib\n0,124\n1,503\n2,986\n", gib(2)), "2.00G in 2h27m"));
+    // No job has ended, and the limit is the one that --save wrote.
+    CHECK(mentions(report("seconds,jobs,rss_mib,limit_mib\n0,7,124,2048\n120,7,986,2048\n", {}),
+                   "2.00G in 2m27s"));
+    CHECK_FALSE(mentions(report("seconds,rss_mib\n0,986\n60,124\n", mib(1)), "Warning"));
+}
+
+TEST_CASE("every verdict comes with the growth so far") {
+    const Samples flat = exactly([](double) { return 9000.0; });
+    const Samples warming = exactly([](double jobs) { return 6144 + 5 * std::min(jobs, 4096.0); });
+    const Samples leaky = exactly([](double jobs) { return 10240 + 4.096 * jobs; });
+    CHECK(mentions(report_text(judged(flat), {}), "So far it has not grown."));
+    CHECK(mentions(report_text(judged(warming), {}), "grown by 20M, from 6M to 26M"));
+    CHECK(mentions(report_text(compare(leaky, flat, {}).value(), {}), "from 10M to 30M"));
+    CHECK(mentions(report_json(judged(warming)), "\"growth_bytes\": 20971520,"));
 }

@@ -1,5 +1,6 @@
 #include "cli/leak/table.hpp"
 
+#include "cli/leak/diagnosis.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace highwater;
@@ -87,5 +88,52 @@ TEST_CASE("what is ambiguous or wrong in a table is refused, with its line") {
 
 TEST_CASE("with a pid column, a count that starts again is a restart") {
     const auto samples = parse_table("pid,jobs,rss_kib\n70,0,6252\n70,100,13500\n71,10,6300\n");
-    CHECK(split_runs(samples.value()).size() == 2);
+    CHECK(diagnose(samples.value(), {}).value().restarts == 1);
+}
+
+TEST_CASE("UTF-16 is read in both byte orders, with or without its mark, whatever else it holds") {
+    // The note has a character beyond 16 bits, and then half of one.
+    const std::u16string text =
+        u"jobs;rss_kib;note\n0;6\u202F252;\U0001F600"s + u'\xD83D' + u"\n9;13\u2019500;\n";
+    for (const std::u16string& table : {text, u'\uFEFF' + text}) {
+        std::string little;
+        std::string big;
+        for (const char16_t unit : table) {
+            little += {static_cast<char>(unit & 0xffU), static_cast<char>(unit >> 8U)};
+            big += {static_cast<char>(unit >> 8U), static_cast<char>(unit & 0xffU)};
+        }
+        for (const std::string& bytes : {little, big, little + '\n'}) {
+            CHECK(column_of(bytes, &Sample::resident) ==
+                  std::vector<double>{6252 * 1024, 13500 * 1024});
+        }
+    }
+}
+
+TEST_CASE("the CPU time that ps and top print is never taken for the clock") {
+    for (const char* table :
+         {"  PID     TIME RSS_KiB\n  812 00:00:03    6252\n  812 00:01:07   13500\n",
+          "TIME,rss_kib\n0:03,6252\n1:07,13500\n", "time+ rss_kib\n0:03.21 6252\n1:07.90 13500\n",
+          "pid,tty,time,rss_kib\n812,?,1-02:00:03,6252\n"}) {
+        INFO(table);
+        const auto samples = parse_table(table);
+        REQUIRE_FALSE(samples);
+        CHECK(mentions(samples.error().message, "CPU time"));
+    }
+    CHECK(column_of("jobs TIME rss_kib\n0 00:00:03 1\n9 00:01:07 2\n", &Sample::time) ==
+          std::vector<double>{-1, -1});
+
+    // Beside it, another column gives the clock. Under an hour, ps's ELAPSED is MM:SS.
+    for (const char* table :
+         {"ELAPSED TIME rss_kib\n30:00 00:00:03 1\n02:00:00 00:01:07 2\n",
+          "TIME ELAPSED rss_kib\n00:00:03 1800 1\n00:01:07 7200 2\n",
+          "time,TIME,rss_kib\n10:00,0:03,1\n11:30,1:07,2\n",
+          "DATE,TIME,rss_kib\n2025-03-01 10:00,0:03,1\n2025-03-01 11:30,1:07,2\n",
+          // And here TIME is no CPU time.
+          "DATE,TIME,RSS_KIB\n2025-03-01,10:00,1\n2025-03-01,11:30,2\n",
+          "TIME,RSS_KIB\n2025-03-01 10:00,1\n2025-03-01 11:30,2\n",
+          "TIME,RSS_KIB\n0,1\n5400,2\n"}) {
+        INFO(table);
+        const auto times = column_of(table, &Sample::time);
+        CHECK(times.at(1) - times.at(0) == 5400);
+    }
 }

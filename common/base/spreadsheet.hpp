@@ -7,15 +7,15 @@
 
 #include "common/base/result.hpp"
 
-namespace highwater::leak {
+namespace highwater {
 
-struct Cell {
+struct TableCell {
     std::size_t line = 0;
     std::string text;
 };
 
 // An error that starts with the cell's line and text.
-tl::unexpected<Error> fail_at(const Cell& cell, std::string_view complaint);
+tl::unexpected<Error> fail_at(const TableCell& cell, std::string_view complaint);
 
 // UTF-8 or UTF-16, with any line ends, as text with "\n" and no byte order mark or odd spaces.
 std::string plain_text(std::string_view bytes);
@@ -24,17 +24,22 @@ std::string plain_text(std::string_view bytes);
 // The separator ' ' stands for any run of blanks.
 std::vector<std::string> take_row(std::string_view& text, char separator);
 
-// A point or a comma, if some cells can be read only with that one and none only with the other.
-std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& by_column);
+// Which decimal marks a table shows, in cells that can be read in only one way.
+struct DecimalMark {
+    bool point = false;
+    bool comma = false;
+
+    void learn_from(std::string_view cell);
+};
 
 // A column is read as a whole, since one cell often shows how another is meant.
 // `whole` says that the column counts things, so that 6,252 cannot be a fraction.
-Result<std::vector<double>> read_numbers(const std::vector<Cell>& cells, bool whole,
-                                         std::optional<char> decimal_mark);
+Result<std::vector<double>> read_numbers(const std::vector<TableCell>& cells, bool whole,
+                                         DecimalMark mark);
 
 // Dates, clock times, or numbers in units of `unit` seconds. With a unit of 0, numbers are taken as
 // seconds unless they look like something else. The result is in seconds.
-Result<std::vector<double>> read_times(const std::vector<Cell>& cells, double unit,
-                                       std::optional<char> decimal_mark);
+Result<std::vector<double>> read_times(const std::vector<TableCell>& cells, double unit,
+                                       DecimalMark mark);
 
-}  // namespace highwater::leak
+}  // namespace highwater

@@ -1,4 +1,4 @@
-#include "cli/leak/probe.hpp"
+#include "cli/leak/process.hpp"
 
 #include <fmt/core.h>
 
@@ -16,7 +16,7 @@ struct Mapping {
     std::uint64_t end = 0;
     std::string_view access;
     std::string_view name;
-    Bytes owned;
+    Bytes private_size;
 };
 
 std::uint64_t from_hex(std::string_view text) {
@@ -31,7 +31,7 @@ std::vector<Mapping> parse_mappings(std::string_view text) {
         const std::string_view line = take_until(text, '\n');
         if (line.starts_with("Anonymous:") || line.starts_with("Swap:")) {
             if (!mappings.empty())
-                mappings.back().owned += Counters(line).total({"Anonymous", "Swap"});
+                mappings.back().private_size += Counters(line).total({"Anonymous", "Swap"});
         } else if (line.find('-') < line.find(':')) {
             auto words = split(line, ' ');
             words.resize(6);
@@ -67,7 +67,11 @@ void read_descriptors(const std::string& folder, Sample& sample) {
     }
 }
 
-}  // namespace
+struct Layout {
+    Bytes heap;
+    std::uint64_t arenas = 0;  // glibc's 64 MiB heaps: one for each arena, until they fill
+    std::uint64_t mappings = 0;
+};
 
 // An arena is an aligned 64 MiB, writable as far as it is used and inaccessible beyond.
 Layout parse_smaps(std::string_view text) {
@@ -81,17 +85,19 @@ Layout parse_smaps(std::string_view text) {
                               next->start == at->end && next->end >= at->start + arena;
         if (aligned && (reserved || at->end % arena == 0)) {
             layout.arenas += (at->end - at->start + arena - 1) / arena;  // full ones run together
-            layout.heap += at->owned;
+            layout.heap += at->private_size;
             if (reserved) ++at;
         } else {
             ++layout.mappings;
-            if (at->name == "[heap]") layout.heap += at->owned;
+            if (at->name == "[heap]") layout.heap += at->private_size;
         }
     }
     return layout;
 }
 
-Result<Sample> probe(const cli::ProcessTable& processes, pid_t pid) {
+}  // namespace
+
+Result<Sample> sample_process(const cli::ProcessTable& processes, pid_t pid) {
     Sample sample;
     sample.time = in_seconds(wall_now().time_since_epoch());
     sample.pid = pid;
@@ -103,7 +109,7 @@ Result<Sample> probe(const cli::ProcessTable& processes, pid_t pid) {
         return fail(Error{fmt::format("no running program has pid {}; see ps", pid), ESRCH});
     }
     sample.resident = figure(status.number("VmRSS"));
-    sample.owned = figure(status.total({"RssAnon", "VmSwap"}).count);
+    sample.private_size = figure(status.total({"RssAnon", "VmSwap"}).count);
     sample.virtual_size = figure(status.number("VmSize"));
     sample.threads = figure(status.number("Threads"));
 

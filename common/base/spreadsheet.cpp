@@ -1,35 +1,35 @@
-#include "cli/leak/cells.hpp"
+#include "common/base/spreadsheet.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <algorithm>
-#include <array>
+#include <boost/algorithm/string/replace.hpp>
 #include <cmath>
 #include <ctime>
 
 #include "common/base/text.hpp"
 
-namespace highwater::leak {
+namespace highwater {
 namespace {
 
 using Text = std::string_view;
-using Values = std::vector<double>;
+using Numbers = std::vector<double>;
 
-constexpr Text digits = "0123456789";
+bool only_digits(Text text) {
+    return !text.empty() && text.find_first_not_of("0123456789") == Text::npos;
+}
 
-bool all_digits(Text text) { return !text.empty() && text.find_first_not_of(digits) == Text::npos; }
-
-// Names and figures are ASCII, so nothing else needs to survive.
-std::string from_utf16(Text bytes, bool big_endian) {
-    std::string text;
-    for (; bytes.size() >= 2; bytes.remove_prefix(2)) {
-        const unsigned code = static_cast<unsigned char>(bytes[big_endian ? 0 : 1]) * 256U +
-                              static_cast<unsigned char>(bytes[big_endian ? 1 : 0]);
-        const bool space = code == 0xA0 || code == 0x2009 || code == 0x202F;
-        const char other = space ? ' ' : '?';
-        text += code < 0x80 ? static_cast<char>(code) : other;
-    }
-    return text;
+std::string from_utf16(std::string bytes, bool big_endian) {
+    std::string text(2 * bytes.size(), '\0');
+    char* in = bytes.data();
+    char* out = text.data();
+    std::size_t in_left = bytes.size();
+    std::size_t out_left = text.size();
+    iconv_t converter = iconv_open("UTF-8//IGNORE", big_endian ? "UTF-16BE" : "UTF-16LE");
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+    return text.substr(0, text.size() - out_left);
 }
 
 // `mark` is the decimal mark. The other mark, a space or an apostrophe may group the thousands.
@@ -45,7 +45,7 @@ std::optional<double> number_with(Text text, char mark) {
         const bool last = group.size() == whole.size();
         const bool fits =
             first ? last || (group.size() <= 3 && !group.starts_with('0')) : group.size() == 3;
-        if (!all_digits(group) || !fits || whole.size() == group.size() + 1) return std::nullopt;
+        if (!only_digits(group) || !fits || whole.size() == group.size() + 1) return std::nullopt;
         plain += group;
         whole.remove_prefix(group.size() + (last ? 0 : 1));
     }
@@ -56,13 +56,11 @@ std::optional<double> number_with(Text text, char mark) {
     return value < 1e18 ? value : std::nullopt;
 }
 
-// One way to read a column, and how far it got.
-using Reading = Values;
-
+// The values of the cells, up to the first that `parse` cannot read.
 template <class Parse>
-Reading read_with(const std::vector<Cell>& cells, const Parse& parse) {
-    Reading values;
-    for (const Cell& cell : cells) {
+Numbers read_with(const std::vector<TableCell>& cells, const Parse& parse) {
+    Numbers values;
+    for (const TableCell& cell : cells) {
         const std::optional<double> value = parse(cell.text);
         if (!value) break;
         values.push_back(*value);
@@ -70,12 +68,12 @@ Reading read_with(const std::vector<Cell>& cells, const Parse& parse) {
     return values;
 }
 
-// The readings that take the whole column must agree.
-Result<Values> agreed(const std::vector<Cell>& cells, std::vector<Reading> readings,
-                      Text unreadable, Text ambiguous) {
-    Reading& furthest = *std::ranges::max_element(readings, {}, &Reading::size);
+// Of several ways to read a column, one must read every cell, and all that do must agree.
+Result<Numbers> agreed(const std::vector<TableCell>& cells, std::vector<Numbers> readings,
+                       Text unreadable, Text ambiguous) {
+    Numbers& furthest = *std::ranges::max_element(readings, {}, &Numbers::size);
     if (furthest.size() < cells.size()) return fail_at(cells[furthest.size()], unreadable);
-    for (const Reading& other : readings) {
+    for (const Numbers& other : readings) {
         if (other.size() < cells.size() || other == furthest) continue;
         const auto first = std::ranges::mismatch(other, furthest).in1 - other.begin();
         return fail_at(cells[static_cast<std::size_t>(first)], ambiguous);
@@ -84,7 +82,7 @@ Result<Values> agreed(const std::vector<Cell>& cells, std::vector<Reading> readi
 }
 
 // "7:05", "103:05:09.25" or Slurm's "2-07:05:09".
-std::optional<double> elapsed(Text text) {
+std::optional<double> clock_seconds(Text text) {
     double days = 0;
     if (text.find('-') != Text::npos) {
         const auto count = parse_number<std::uint16_t>(take_until(text, '-'));
@@ -106,7 +104,7 @@ std::optional<double> time_of_day(Text rest) {
     rest = trim(rest);
     if (rest.empty()) return 0;
     const Text clock = rest.substr(0, rest.find_first_not_of("0123456789:."));
-    const auto reading = elapsed(clock);
+    const auto reading = clock_seconds(clock);
     if (!reading || *reading > 86400) return std::nullopt;
     double seconds = *reading;
 
@@ -144,38 +142,21 @@ std::optional<double> printed_by_date(const std::string& text) {
 
 }  // namespace
 
-tl::unexpected<Error> fail_at(const Cell& cell, Text complaint) {
+tl::unexpected<Error> fail_at(const TableCell& cell, Text complaint) {
     return fail(fmt::format("line {}: '{}' {}", cell.line, cell.text.substr(0, 60), complaint));
 }
 
 std::string plain_text(Text bytes) {
-    std::string narrow;
+    std::string text(bytes);
+    // UTF-16 starts with a byte order mark, or else with an ASCII letter, half of which is zero.
     const bool marked = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
     if (marked || (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0))) {
-        narrow = from_utf16(bytes.substr(marked ? 2 : 0), bytes[0] == '\xFE' || bytes[0] == 0);
-        bytes = narrow;
+        text = from_utf16(std::move(text), bytes[0] == '\xFE' || bytes[0] == 0);
     }
-    // A mark can stand in the middle, where two files were joined.
-    constexpr std::array<std::pair<Text, Text>, 8> replacements{{{"\r\r\n", "\n"},
-                                                                 {"\r\n", "\n"},
-                                                                 {"\r", "\n"},
-                                                                 {"\xEF\xBB\xBF", ""},
-                                                                 {"\xC2\xA0", " "},
-                                                                 {"\xE2\x80\x89", " "},
-                                                                 {"\xE2\x80\xAF", " "},
-                                                                 {"\xE2\x80\x99", "'"}}};
-    std::string text;
-    text.reserve(bytes.size());
-    while (!bytes.empty()) {
-        std::pair change{bytes.substr(0, 1), bytes.substr(0, 1)};
-        if (bytes[0] == '\r' || static_cast<unsigned char>(bytes[0]) >= 0x80) {
-            const auto* found = std::ranges::find_if(
-                replacements, [&](const auto& each) { return bytes.starts_with(each.first); });
-            if (found != replacements.end()) change = *found;
-        }
-        text += change.second;
-        bytes.remove_prefix(change.first.size());
-    }
+    for (const Text end : {"\r\r\n", "\r\n", "\r"}) boost::replace_all(text, end, "\n");
+    for (const Text space : {"\u00A0", "\u2009", "\u202F"}) boost::replace_all(text, space, " ");
+    boost::replace_all(text, "\u2019", "'");
+    boost::replace_all(text, "\uFEFF", "");  // also in the middle, where two files were joined
     return text;
 }
 
@@ -207,34 +188,25 @@ std::vector<std::string> take_row(Text& text, char separator) {
     return cells;
 }
 
-std::optional<char> decimal_mark_of(const std::vector<std::vector<Cell>>& by_column) {
-    std::optional<char> shown;
-    for (const auto& column : by_column) {
-        for (const Cell& cell : column) {
-            if (all_digits(cell.text)) continue;
-            const bool with_point = number_with(cell.text, '.').has_value();
-            if (with_point == number_with(cell.text, ',').has_value()) continue;
-            const char mark = with_point ? '.' : ',';
-            if (shown.value_or(mark) != mark) return std::nullopt;
-            shown = mark;
-        }
-    }
-    return shown;
+void DecimalMark::learn_from(Text cell) {
+    if (only_digits(cell)) return;
+    const bool with_point = number_with(cell, '.').has_value();
+    if (with_point != number_with(cell, ',').has_value()) (with_point ? point : comma) = true;
 }
 
-Result<Values> read_numbers(const std::vector<Cell>& cells, bool whole,
-                            std::optional<char> decimal_mark) {
-    Reading with_point = read_with(cells, [](Text text) { return number_with(text, '.'); });
-    Reading with_comma = read_with(cells, [](Text text) { return number_with(text, ','); });
+Result<Numbers> read_numbers(const std::vector<TableCell>& cells, bool whole, DecimalMark mark) {
+    Numbers with_point = read_with(cells, [](Text text) { return number_with(text, '.'); });
+    Numbers with_comma = read_with(cells, [](Text text) { return number_with(text, ','); });
 
-    // 6,252 of a thing that is counted is six thousand, and 1.125 of one that is not is a fraction.
+    // In a column of whole numbers 6,252 is six thousand. In any other, 1.125 is a fraction.
     const Text doubtful = whole ? "." : ",";
-    const bool plain = std::ranges::none_of(
-        cells, [&](const Cell& cell) { return cell.text.find(doubtful) != std::string::npos; });
+    const bool plain = std::ranges::none_of(cells, [&](const TableCell& cell) {
+        return cell.text.find(doubtful) != std::string::npos;
+    });
     if (plain && with_point.size() == cells.size()) return with_point;
-    if (decimal_mark == ',' && with_comma.size() == cells.size()) return with_comma;
-    // 13.500 KiB is no process's size, so beside 1.5 hours it still is not a fraction.
-    if (decimal_mark == '.' && !whole && with_point.size() == cells.size()) return with_point;
+    if (mark.comma && !mark.point && with_comma.size() == cells.size()) return with_comma;
+    // Not for whole numbers: 13.500 KiB stays in doubt, even if another column has 1.5 hours.
+    if (mark.point && !mark.comma && !whole && with_point.size() == cells.size()) return with_point;
     return agreed(cells, {std::move(with_point), std::move(with_comma)},
                   "is not a number like the others in its column; write it as 1234 or 1234.5, or "
                   "remove the row",
@@ -242,28 +214,26 @@ Result<Values> read_numbers(const std::vector<Cell>& cells, bool whole,
                   "thousands separators");
 }
 
-Result<Values> read_times(const std::vector<Cell>& cells, double unit,
-                          std::optional<char> decimal_mark) {
-    if (cells.empty()) return Values{};
+Result<Numbers> read_times(const std::vector<TableCell>& cells, double unit, DecimalMark mark) {
+    if (cells.empty()) return Numbers{};
     if (number_with(cells[0].text, '.') || number_with(cells[0].text, ',')) {
-        return read_numbers(cells, false, decimal_mark)
-            .and_then([&](Values values) -> Result<Values> {
-                const auto is_date = [](double days) {
-                    return days > 36526 && days < 55000;
-                };  // 2000 to 2050
-                if (unit == 0 && std::ranges::all_of(values, is_date)) {
-                    return fail_at(cells[0],
-                                   "could be seconds or a spreadsheet's date; call the column "
-                                   "seconds or days");
-                }
-                // No count of seconds is as large as today's count of milliseconds.
-                const double guess = values[0] > 1e11 ? 1e-3 : 1;
-                for (double& value : values) value *= unit == 0 ? guess : unit;
-                return values;
-            });
+        auto values = read_numbers(cells, false, mark);
+        if (!values) return values;
+        // Spreadsheets write a date as days since 1900. These are the years 2000 to 2050.
+        const auto is_date = [](double days) { return days > 36526 && days < 55000; };
+        if (unit == 0 && std::ranges::all_of(*values, is_date)) {
+            return fail_at(
+                cells[0],
+                "could be seconds or a spreadsheet's date; call the column seconds or days");
+        }
+        // A number this large can only be milliseconds since 1970.
+        if (unit == 0) unit = values->front() > 1e11 ? 1e-3 : 1;
+        for (double& value : *values) value *= unit;
+        return values;
     }
 
-    std::vector<Reading> readings{read_with(cells, elapsed), read_with(cells, printed_by_date)};
+    std::vector<Numbers> readings{read_with(cells, clock_seconds),
+                                  read_with(cells, printed_by_date)};
     for (const char* format :
          {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y",
           "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y",
@@ -277,4 +247,4 @@ Result<Values> read_times(const std::vector<Cell>& cells, double unit,
                   "could have the day or the month first; write dates as 2025-03-31");
 }
 
-}  // namespace highwater::leak
+}  // namespace highwater

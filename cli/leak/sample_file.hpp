@@ -9,21 +9,16 @@ namespace highwater::leak {
 // Any table that parse_table takes. "-" is standard input.
 Result<std::vector<Sample>> load_samples(const std::string& path);
 
-// The samples of one watch, which a file may carry from call to call.
-class Journal {
-public:
-    Journal() = default;
+// The samples of one watch, and the file of --save, if any, that keeps them from call to call.
+struct SampleFile {
+    std::string path;
+    Descriptor file;
+    std::vector<Sample> samples;
 
     // Holds a lock on the file, so that a slow call and the timer's next one cannot interleave.
-    static Result<Journal> open(const std::string& path);
+    static Result<SampleFile> open(const std::string& path);
 
     Result<> add(const Sample& sample);
-    [[nodiscard]] const std::vector<Sample>& samples() const { return samples_; }
-
-private:
-    std::string path_;
-    Descriptor file_;
-    std::vector<Sample> samples_;
 };
 
 }  // namespace highwater::leak

@@ -1,5 +1,4 @@
-#include "cli/leak/curve.hpp"
-
+// A daemon's memory against jobs or time, as a picture.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -19,23 +18,6 @@ constexpr double plot_height = 320;
 constexpr std::size_t most_dots = 600;
 constexpr std::string_view grid = R"(stroke="#dddddd")";
 constexpr std::string_view mid_anchored = R"(text-anchor="middle")";
-
-struct Trace {
-    std::string label;
-    const Series* series = nullptr;
-};
-
-std::vector<Trace> traces_of(const std::vector<Curve>& curves) {
-    std::vector<Trace> traces;
-    for (const auto& [subject, diagnosis] : curves) {
-        const Series& memory = diagnosis->memory();
-        traces.push_back({fmt::format("{}: {}", subject, headline(*diagnosis)), &memory});
-        if (const Series* in_use = diagnosis->find(&Sample::in_use)) {
-            traces.push_back({"of which in use, by malloc's own count", in_use});
-        }
-    }
-    return traces;
-}
 
 std::vector<cli::Tick> ticks_across(double span, Axis axis) {
     if (axis == Axis::time)
@@ -83,10 +65,20 @@ void draw_trace(cli::Svg& svg, const Frame& frame, const Series& series, std::st
 
 }  // namespace
 
-std::string draw_curves(const std::vector<Curve>& curves) {
+std::string draw_runs(const std::vector<const Diagnosis*>& runs) {
     constexpr std::array<std::string_view, 4> colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7"};
-    const auto traces = traces_of(curves);
-    const Axis axis = curves.front().diagnosis->axis;
+    const Axis axis = runs.front()->axis;
+    struct Trace {
+        std::string label;
+        const Series* series;
+    };
+    std::vector<Trace> traces;
+    for (const Diagnosis* run : runs) {
+        traces.push_back({run->subject + ": " + headline(*run), &run->memory()});
+        if (const Series* in_use = run->find(&Sample::in_use)) {
+            traces.push_back({"of which in use, by malloc's own count", in_use});
+        }
+    }
 
     Frame frame;
     frame.bottom = line_height * static_cast<double>(traces.size() + 2) + plot_height;
