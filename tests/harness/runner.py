@@ -25,9 +25,6 @@ UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug
     -Dcpp_args=-g1""".split()
 
 
-# AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and the heap's size.
-LEAKS_ONLY = "-Dcpp_link_args=-fsanitize=address"
-EVERYTHING = "meson-test-prereq cli/highwater"
 SHORT_TESTS = "--no-suite=threads --no-suite=leaks"
 
 
@@ -42,12 +39,15 @@ class Suite:
     asan_options: str = ""
 
 
+# Some tests need glibc's own malloc, and so run only in the plain build.
+QUICK = Suite("build-plain", "none", "meson-test-prereq cli/highwater", SHORT_TESTS)
 SUITES = {
-    "unit": Suite("build-unit", "-Db_sanitize=address,undefined", EVERYTHING, SHORT_TESTS),
-    "threads": Suite("build-threads", "-Db_sanitize=thread", "lifecycle", "--suite=threads"),
-    "leaks": Suite("build-quick", LEAKS_ONLY, "lifecycle", "--suite=leaks", "quarantine_size_mb=1"),
+    "plain": dataclasses.replace(
+        QUICK, choice="--no-suite=threads", asan_options="quarantine_size_mb=1"
+    ),
+    "unit": Suite("build-unit", "address,undefined", "meson-test-prereq", SHORT_TESTS),
+    "threads": Suite("build-threads", "thread", "lifecycle", "--suite=threads"),
 }
-QUICK = Suite("build-quick", LEAKS_ONLY, EVERYTHING, SHORT_TESTS)
 
 
 @dataclasses.dataclass
@@ -97,7 +97,14 @@ def compile_natively(suite: Suite) -> Path:
         if not (folder / "build.ninja").exists():
             long_step(
                 f"Configuring {suite.folder}",
-                ["meson", "setup", folder, SOURCE, *UNIT_OPTIONS, suite.sanitizer],
+                [
+                    "meson",
+                    "setup",
+                    folder,
+                    SOURCE,
+                    *UNIT_OPTIONS,
+                    f"-Db_sanitize={suite.sanitizer}",
+                ],
                 folder / "setup.log",
             )
         long_step(
@@ -149,8 +156,8 @@ def pytest_tests(name: str, *arguments: str, **environment: str) -> Tally:
     return Tally(len(cases) - len(failures), failures)
 
 
-def release_tests(suite: Suite) -> Tally:
-    command = str(compile_natively(suite) / "cli/highwater")
+def release_tests() -> Tally:
+    command = str(compile_natively(QUICK) / "cli/highwater")
     return pytest_tests("release", "-q", "tests/released", HIGHWATER_COMMAND=command)
 
 
@@ -187,9 +194,9 @@ def summarise(outcomes: Outcomes) -> int:
 
 
 def main(quick: bool, full: bool) -> int:
-    suites = {"quick": QUICK} if quick else SUITES
+    suites = {"plain": QUICK} if quick else SUITES
     native: dict[str, Part] = {name: partial(native_tests, name, suites[name]) for name in suites}
-    native["release"] = partial(release_tests, QUICK if quick else SUITES["unit"])
+    native["release"] = release_tests
     if quick:
         return summarise(side_by_side(native))
 

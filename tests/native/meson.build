@@ -20,6 +20,8 @@ lifecycle = executable(
   ],
   include_directories: root,
   link_with: library,
+  # AddressSanitizer's runtime without its instrumentation: LeakSanitizer, and the heap's size.
+  link_args: get_option('b_sanitize') == 'none' ? ['-fsanitize=address'] : [],
   export_dynamic: true,
   dependencies: [catch_main, slurm_headers, fmt, threads, dependency('dl')],
 )

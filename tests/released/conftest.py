@@ -13,7 +13,7 @@ from harness.host import SOURCE
 @pytest.fixture
 def highwater(tmp_path: Path) -> Callable[..., str]:
     """Takes the command's arguments and the status to expect, and returns what it printed."""
-    command = Path(os.environ.get("HIGHWATER_COMMAND", SOURCE / "build-quick/cli/highwater"))
+    command = Path(os.environ.get("HIGHWATER_COMMAND", SOURCE / "build-plain/cli/highwater"))
     (tmp_path / "slurm.conf").write_text(
         "JobAcctGatherType=jobacct_gather/highwater\n"
         "AccountingStorageTRES=fs/mem_pss,fs/mem_low,fs/mem_high,fs/mem_node\n"
@@ -24,15 +24,12 @@ def highwater(tmp_path: Path) -> Callable[..., str]:
         "PATH": f"{Path(__file__).parent}/bin:/usr/bin:/bin",
         "SLURM_CONF": str(tmp_path / "slurm.conf"),
         "SLURMD_NODENAME": "node",
-        # The sanitizers' own status is 1, which is also that of a finding.
-        "ASAN_OPTIONS": "exitcode=99",
-        "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99",
     }
 
     def run(*arguments: str | Path, status: int = 0) -> str:
-        # Older sanitizers do not start under the wider address randomisation of newer kernels.
-        call: list[str | Path] = ["setarch", "-R", command, *arguments]
-        result = subprocess.run(call, env=environment, capture_output=True, text=True, timeout=300)
+        result = subprocess.run(
+            [command, *arguments], env=environment, capture_output=True, text=True, timeout=300
+        )
         assert result.returncode == status, result.stderr
         return result.stdout
 
