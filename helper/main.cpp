@@ -67,17 +67,18 @@ void write_once() {
     alarm(longest_write_seconds);
     const std::string request = next_request().value_or("");
     answer(Ready{});
+    const auto still_queued = [] { answer(Ready{}); };
     if (const auto step = wire::read<SaveStep>(request)) {
-        const auto job = save_step(*step);
+        const auto job = save_step(*step, still_queued);
         answer(job ? Written{"", *job} : Written{job.error().message, ""});
     } else if (const auto file = wire::read<WriteForUser>(request)) {
         answer_with(write_as_user(*file));
     } else if (const auto job = wire::read<CloseJob>(request)) {
         // The Epilog waits for the answer, and not for the housekeeping after it.
-        const auto closed = close_job(*job);
+        const auto closed = close_job(*job, still_queued);
         const auto archived = take_archive_error(job->dir);
-        answer_with(closed ? archived : closed);
-        expire(job->dir, job->keep, wall_now());
+        answer_with(closed || !a_step_was_saved(*job) ? archived : closed);
+        expire(job->dir, job->keep);
         if (!job->archive.empty()) drain_spool(job->dir, job->archive, job->node);
     }
 }

@@ -8,12 +8,14 @@
 #include <csignal>
 
 #include "common/base/orphan.hpp"
+#include "common/base/runnable.hpp"
 #include "common/sampler/wire.hpp"
 
 namespace highwater {
 namespace {
 
 constexpr Milliseconds write_patience = 2s;
+constexpr Milliseconds busy_node_patience = 20s;
 
 Result<pid_t> start_helper(const HelperProgram& program, const char* role,
                            const std::vector<Handover>& handovers) {
@@ -31,13 +33,39 @@ bool arm_lifeline(const Descriptor& read_end, pid_t group) {
            fcntl(read_end.get(), F_SETFL, O_ASYNC) == 0;
 }
 
-Result<HelperProcess> start_writer(const HelperProgram& program, const std::string& frame) {
-    auto helper = HelperProcess::start(program, HelperProcess::Role::write);
-    if (!helper) return helper;
-    helper->send(frame);
-    if (helper->receive(Clock::now() + helper_start_patience)) return helper;
-    if (helper->gone()) return fail(Error{program.path() + " ended as it started", ESRCH});
-    return fail(Error{"the node is too busy to start a writer in time", ETIMEDOUT});
+// Waits for a writer's answer. Time in which the writer is runnable, or queued behind others that
+// are, is no sign of a fault, and counts only towards the longer limit.
+Result<std::string> await_answer(const HelperProgram& program, HelperProcess& writer) {
+    constexpr Milliseconds tick = 250ms;
+    const auto give_up_at = Clock::now() + busy_node_patience;
+    bool started = false;
+    Milliseconds stalled{};
+    while (Clock::now() < give_up_at) {
+        if (auto frame = writer.receive(Clock::now() + tick)) {
+            if (!wire::read<Ready>(*frame)) return std::move(*frame);
+            started = true;
+            stalled = {};
+        } else if (writer.gone()) {
+            return fail(started ? Error{program.path() + " ended without an answer"}
+                                : Error{program.path() + " ended as it started", ESRCH});
+        } else if (!is_runnable(writer.pid())) {
+            stalled += tick;
+        }
+        if (stalled >= (started ? write_patience : helper_start_patience)) {
+            return fail(Error{started ? "the file system did not answer in time"
+                                      : program.path() + " did not start in time",
+                              ETIMEDOUT});
+        }
+    }
+    if (writer.has_unsent()) return fail("the node is too busy to start a writer in time");
+    return fail(Error{"the node is busy, and the writing goes on", EINPROGRESS});
+}
+
+Result<std::string> ask_writer(const HelperProgram& program, const std::string& frame) {
+    auto writer = HelperProcess::start(program, HelperProcess::Role::write);
+    if (!writer) return fail(writer.error());
+    writer->send(frame);
+    return await_answer(program, *writer);
 }
 
 }  // namespace
@@ -70,6 +98,7 @@ Result<HelperProcess> HelperProcess::start(const HelperProgram& program, Role ro
                                          {&lifeline, helper_lifeline},
                                          {&helper.progress_, helper_progress}});
     if (!pid) return fail(pid.error());
+    helper.pid_ = *pid;
     if (lifeline && !arm_lifeline(lifeline, *pid)) return fail_call("hold on to", program.path());
     return helper;
 }
@@ -125,15 +154,11 @@ pollfd HelperProcess::awaited() const {
 
 Result<std::string> write_through_helper(const HelperProgram& program, const std::string& frame) {
     // Until it has left the step's cgroup, a helper is hit by any SIGKILL meant for the step.
-    auto helper = start_writer(program, frame);
-    if (!helper && helper.error().code == ESRCH) helper = start_writer(program, frame);
-    if (!helper) return fail(helper.error());
+    auto answer = ask_writer(program, frame);
+    if (!answer && answer.error().code == ESRCH) answer = ask_writer(program, frame);
+    if (!answer) return answer;
 
-    const auto answer = helper->receive(Clock::now() + write_patience);
-    if (!answer && !helper->gone()) {
-        return fail(Error{"the file system did not answer in time", ETIMEDOUT});
-    }
-    auto written = wire::read<Written>(answer.value_or(""));
+    auto written = wire::read<Written>(*answer);
     if (!written) return fail(program.path() + " ended without an answer");
     if (!written->error.empty()) return fail(written->error);
     return std::move(written->record);

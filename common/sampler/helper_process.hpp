@@ -44,6 +44,7 @@ public:
     // not gone until it wakes.
     void kill() { lifeline_ = {}; }
 
+    [[nodiscard]] pid_t pid() const { return pid_; }
     [[nodiscard]] bool gone() const { return gone_; }
     [[nodiscard]] bool has_unsent() const { return !unsent_.empty(); }
     [[nodiscard]] pollfd awaited() const;
@@ -56,6 +57,7 @@ private:
     void send_some();
     void receive_some();
 
+    pid_t pid_ = 0;
     Descriptor socket_;
     Descriptor lifeline_;
     Descriptor progress_;
@@ -64,8 +66,9 @@ private:
     bool gone_ = false;
 };
 
-// Has a new helper do one piece of writing. It waits two seconds at most for the file system,
-// and the helper then carries on alone. Returns the record that it sent back, if any.
+// Has a new helper carry out one write. It waits 2 s at most for the file system (ETIMEDOUT), and
+// 20 s on a node that is only busy (EINPROGRESS). The helper then carries on alone.
+// Returns the record that it sent back, if any.
 Result<std::string> write_through_helper(const HelperProgram& program, const std::string& frame);
 
 }  // namespace highwater

@@ -103,7 +103,7 @@ inline constexpr auto wire::kind_of<CloseJob> = MessageKind::close_job;
 template <>
 inline constexpr auto wire::kind_of<WriteForUser> = MessageKind::write_for_user;
 
-// A writer's first message: from now on, any delay is the file system's.
+// A writer's first message. It is repeated while the writer waits behind others that are not stuck.
 struct Ready {
     static constexpr auto kind = MessageKind::ready;
 };

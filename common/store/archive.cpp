@@ -1,6 +1,7 @@
 #include "common/store/archive.hpp"
 
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -85,8 +86,8 @@ void drain_spool(const std::string& dir, const std::string& archive, const std::
 
     // A writer that found the lock taken has left its record to us, so we look again afterwards.
     while (!names_in(*spool).empty()) {
-        const auto lock = take_lock(*state, layout::archive_lock, false);
-        if (!lock) return;
+        const auto lock = open_lock_file(*state, layout::archive_lock);
+        if (!lock || flock(lock->get(), LOCK_EX | LOCK_NB) != 0) return;
         if (const auto appended = append_spool(*spool, archive, node); !appended) {
             if (exists(layout::path(dir, layout::logged_archive_error))) return;
             static_cast<void>(write_private_file(*state, layout::archive_error,

@@ -9,6 +9,6 @@ namespace highwater {
 
 // Removes the oldest records until the rest are within the limits. The newest, and any of the last
 // ten seconds, stay for their Epilogs to read. Running jobs and the spool count towards the size.
-void expire(const std::string& dir, const Retention& keep, WallTime now);
+void expire(const std::string& dir, const Retention& keep);
 
 }  // namespace highwater

@@ -41,15 +41,30 @@ std::string archive_path(const std::string& archive, const std::string& node) {
 }  // namespace layout
 
 std::string StepFile::name() const {
-    return fmt::format("{}.{}.{}", started.time_since_epoch().count(), step,
-                       final ? "json" : "checkpoint");
+    return fmt::format("{}.{}.{}", started.text(), step, final ? "json" : "checkpoint");
 }
 
 std::optional<StepFile> StepFile::parse(std::string_view name) {
-    const auto started = parse_number<std::int64_t>(take_until(name, '.'));
+    const auto started = BootTime::parse(take_until(name, '.'));
     const auto step = take_until(name, '.');
     if (!started || step.empty() || (name != "json" && name != "checkpoint")) return std::nullopt;
-    return StepFile{WallTime(Milliseconds(*started)), std::string(step), name == "json"};
+    return StepFile{*started, std::string(step), name == "json"};
+}
+
+std::string replaced_list_name(const StepFile& folded) {
+    return fmt::format("{}.{}.replaces", folded.started.text(), folded.step);
+}
+
+std::string ClosedMark::name() const {
+    return fmt::format(".closed.{}.{}", closed.text(),
+                       job_start ? std::to_string(*job_start) : "unknown");
+}
+
+std::optional<ClosedMark> ClosedMark::parse(std::string_view name) {
+    if (!take_until(name, '.').empty() || take_until(name, '.') != "closed") return std::nullopt;
+    const auto closed = BootTime::parse(take_until(name, '.'));
+    if (!closed) return std::nullopt;
+    return ClosedMark{*closed, parse_number(name)};
 }
 
 }  // namespace highwater

@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/base/units.hpp"
+#include "common/store/boot_time.hpp"
 
 namespace highwater {
 
@@ -52,7 +52,7 @@ std::string archive_path(const std::string& archive, const std::string& node);
 // A step's file in DIR/live/ID is "START.STEP.checkpoint" while it runs, and "START.STEP.json" once
 // it has ended. With two names, a checkpoint that is written late cannot replace the final figures.
 struct StepFile {
-    WallTime started;
+    BootTime started;
     std::string step;
     bool final = false;
 
@@ -62,5 +62,17 @@ struct StepFile {
 
 // Stands in the place of STEP for the file that ended steps are merged into when they pile up.
 constexpr std::string_view folded_steps = "folded";
+
+// Beside a folded file, until they are all removed: the names of the files that it replaces.
+std::string replaced_list_name(const StepFile& folded);
+
+// An empty file in DIR/jobs/ID, ".closed.TIME.JOB_START", which tells this run from the next.
+struct ClosedMark {
+    BootTime closed;
+    std::optional<std::uint64_t> job_start;
+
+    [[nodiscard]] std::string name() const;
+    static std::optional<ClosedMark> parse(std::string_view name);
+};
 
 }  // namespace highwater

@@ -1,4 +1,5 @@
 common_sources += files(
+  'boot_time.cpp',
   'layout.cpp',
   'requests.cpp',
   'state_folder.cpp',
@@ -8,6 +9,9 @@ common_sources += files(
 store_writer_sources = files(
   'archive.cpp',
   'expiry.cpp',
+  'folding.cpp',
+  'locked_state.cpp',
+  'runs.cpp',
   'safe_folder.cpp',
   'user_file.cpp',
   'writer.cpp',

@@ -2,14 +2,19 @@
 
 #include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
-#include "common/store/layout.hpp"
 
 namespace highwater {
+namespace {
+
+// A slurmstepd serves one step, and loads this library as it starts.
+const Clock::time_point slurmstepd_started = Clock::now();
+
+}  // namespace
 
 SaveStep save_request(const Record& record, const std::string& dir) {
     const StepRecord& step = record.steps.at(0);
-    return {dir, record.job.id, record.job.uid,
-            StepFile{step.started, step.id, !step.partial}.name(), to_json(record)};
+    return {dir,           record.job.id,  record.job.uid, step.id, slurmstepd_started,
+            !step.partial, to_json(record)};
 }
 
 }  // namespace highwater

@@ -15,12 +15,15 @@ struct SaveStep {
     std::string dir;
     std::uint32_t job = 0;
     uid_t uid = 0;
-    std::string file;  // a StepFile's name
+    std::string step;
+    Clock::time_point started;  // the same in all of a step's requests
+    bool final = false;
     std::string record;
     bool want_job = false;  // reply with the record of the whole job so far
 
     static auto fields(auto& self) {
-        return std::tie(self.dir, self.job, self.uid, self.file, self.record, self.want_job);
+        return std::tie(self.dir, self.job, self.uid, self.step, self.started, self.final,
+                        self.record, self.want_job);
     }
 };
 
@@ -31,11 +34,18 @@ struct CloseJob {
     std::uint32_t job = 0;
     uid_t uid = 0;
     std::string node;
+
+    // As the Epilog is told them. A requeue raises the count before the Epilog of the run that it
+    // ends, so it is that run's count or one more. Slurm gives the start from 23.02.
     std::optional<std::uint32_t> restart_count;
+    std::optional<std::uint64_t> job_start = std::nullopt;
+
+    bool only_if_live = false;  // a job with no saved step gets no record
+    Clock::time_point asked = Clock::now();
 
     static auto fields(auto& self) {
         return std::tie(self.dir, self.archive, self.keep, self.job, self.uid, self.node,
-                        self.restart_count);
+                        self.restart_count, self.job_start, self.only_if_live, self.asked);
     }
 };
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/acl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -101,12 +100,12 @@ void remove_folder(const Descriptor& parent, const std::string& name) {
     unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);
 }
 
-Result<Descriptor> take_lock(const Descriptor& folder, const std::string& name, bool wait) {
-    auto lock = open_inside(folder, name, O_RDWR | O_CREAT, 0600);
-    if (lock && flock(lock->get(), wait ? LOCK_EX : LOCK_EX | LOCK_NB) != 0) {
-        return fail_call("lock", name);
-    }
-    return lock;
+Result<Descriptor> open_lock_file(const Descriptor& folder, const std::string& name) {
+    return open_inside(folder, name, O_RDWR | O_CREAT, 0600);
+}
+
+bool has_entry(const Descriptor& folder, const std::string& name) {
+    return faccessat(folder.get(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 }  // namespace highwater

@@ -24,7 +24,10 @@ Result<> write_private_file(const Descriptor& folder, const std::string& name,
 // Removes a folder of plain files.
 void remove_folder(const Descriptor& parent, const std::string& name);
 
-// Holds a lock for as long as the descriptor is open. No user can open the file to hold it too.
-Result<Descriptor> take_lock(const Descriptor& folder, const std::string& name, bool wait = true);
+// A file for flock(), which no user can open to hold the lock too.
+Result<Descriptor> open_lock_file(const Descriptor& folder, const std::string& name);
+
+// Whether the folder has this name, be it a link.
+bool has_entry(const Descriptor& folder, const std::string& name);
 
 }  // namespace highwater

@@ -25,13 +25,24 @@ Result<std::string> read_ended_job_json(const std::string& dir, std::uint32_t jo
 std::optional<std::chrono::system_clock::time_point> ended_at(const std::string& dir,
                                                               std::uint32_t job);
 
-// The files that count, in order of their steps' start: a final one hides its checkpoint.
-std::vector<StepFile> list_step_files(const Descriptor& live_job);
-
 Result<Record> read_record(const Descriptor& folder, const std::string& name);
 
-// Merges a live job's step files. There is more than one run only if a job was requeued here
-// without an Epilog in between, as after a crash.
-std::vector<Record> merge_runs(const Descriptor& live_job);
+// The step files of one run of a job, in order of their steps' start.
+using RunFiles = std::vector<StepFile>;
+
+// The files that count: a final one hides its checkpoint, and a folded one those it replaces.
+// There is more than one run only if a job was requeued here without an Epilog in between, as
+// after a crash. The latest comes last.
+std::vector<RunFiles> list_runs(const Descriptor& live_job);
+
+// The steps' records as one. Damaged files are passed over. The error is ESTALE if a file has been
+// removed since the listing.
+Result<Record> merge_run(const Descriptor& live_job, const RunFiles& files);
+
+// The latest run in a live job's folder.
+Result<Record> read_latest_run(const Descriptor& live_job);
+
+// The files that `folded` replaces and that may still be there.
+std::vector<std::string> replaced_files(const Descriptor& live_job, const StepFile& folded);
 
 }  // namespace highwater

@@ -3,53 +3,19 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "common/advice/advice.hpp"
-#include "common/base/text.hpp"
 #include "common/record/json.hpp"
 #include "common/store/archive.hpp"
+#include "common/store/folding.hpp"
+#include "common/store/runs.hpp"
 #include "common/store/safe_folder.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater {
 namespace {
-
-bool has(const Descriptor& folder, const std::string& name) {
-    return faccessat(folder.get(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-// Makes way for a new run of a requeued job.
-void set_aside(const LockedState& state, std::uint32_t id) {
-    const std::string job = layout::job_folder(id);
-    if (!has(state.jobs, job)) return;
-    std::string name;
-    for (unsigned run = 1; name.empty() || has(state.jobs, name); ++run) {
-        name = layout::earlier_run_folder(id, run);
-    }
-    renameat(state.jobs.get(), job.c_str(), state.jobs.get(), name.c_str());
-}
-
-// A job can run any number of steps, and their files must not fill the folder.
-void fold_ended_steps(const Descriptor& live_job, uid_t owner) {
-    auto files = list_step_files(live_job);
-    std::erase_if(files, [](const StepFile& file) {
-        return !file.final || (file.step != folded_steps && !parse_number(file.step));
-    });
-    if (files.size() < most_steps) return;
-
-    std::optional<Record> folded;
-    for (const StepFile& file : files) {
-        auto step = read_record(live_job, file.name());
-        if (step && folded) merge_into(*folded, std::move(*step));
-        if (step && !folded) folded = std::move(*step);
-    }
-    const std::string name = StepFile{files[0].started, std::string(folded_steps), true}.name();
-    if (!folded || !write_private_file(live_job, name, to_json(*folded), owner)) return;
-    for (const StepFile& file : files) {
-        if (file.name() != name) unlinkat(live_job.get(), file.name().c_str(), 0);
-    }
-}
 
 Result<> write_job_files(const Descriptor& folder, const Record& record) {
     const uid_t owner = record.job.uid;
@@ -68,13 +34,15 @@ Result<> write_job_files(const Descriptor& folder, const Record& record) {
     return written;
 }
 
-Result<> publish(const LockedState& state, const Record& record, bool archive) {
+Result<> publish(const LockedState& state, const Record& record,
+                 const std::optional<ClosedMark>& mark, bool archive) {
     const std::string job = layout::job_folder(record.job.id);
     remove_folder(state.jobs, layout::draft);
     const auto folder = open_private_folder(state.jobs, layout::draft, record.job.uid);
     if (!folder) return fail(folder.error());
 
-    set_aside(state, record.job.id);
+    set_aside_ended_run(state, record.job.id);
+    if (mark) mknodat(folder->get(), mark->name().c_str(), S_IFREG | 0444, 0);
     auto written = write_job_files(*folder, record);
     if (written && renameat(state.jobs.get(), layout::draft, state.jobs.get(), job.c_str()) != 0) {
         written = fail_call("create", layout::path(layout::jobs, job));
@@ -83,81 +51,78 @@ Result<> publish(const LockedState& state, const Record& record, bool archive) {
     return written && archive ? add_to_spool(state.root, *folder, record.job.id) : written;
 }
 
-// Slurm can run a job's Epilog twice, as when slurmd is restarted in the middle of it.
-bool already_closed(const CloseJob& request) {
-    const auto record = read_ended_job(request.dir, request.job);
-    return record && record->job.uid == request.uid &&
-           record->job.restart_count.value_or(0) >= request.restart_count.value_or(0);
-}
-
-// A writer that was held up can arrive after the Epilog, and must not pass for a new run.
-bool belongs_to_closed_run(const LockedState& state, const std::string& job, const StepFile& file) {
-    struct stat status {};
-    return fstatat(state.jobs.get(), layout::path(job, layout::record).c_str(), &status, 0) == 0 &&
-           file.started < modified_at(status);
+// A writer that was killed between publishing a run and clearing up has left its step files.
+std::vector<Record> unpublished_runs(const LockedState& state, std::uint32_t job) {
+    std::vector<Record> runs;
+    const auto folder = open_inside(state.live, layout::job_folder(job), O_RDONLY | O_DIRECTORY);
+    if (!folder) return runs;
+    for (const RunFiles& files : list_runs(*folder)) {
+        if (belongs_to_ended_run(state, job, files.back().started)) continue;
+        if (auto run = merge_run(*folder, files)) runs.push_back(std::move(*run));
+    }
+    return runs;
 }
 
 }  // namespace
 
-Result<LockedState> LockedState::open(const std::string& dir) {
-    auto root = open_trusted_folder(dir);
-    if (!root) return fail(root.error());
-    auto lock = take_lock(*root, layout::lock);
-    if (!lock) return fail(lock.error());
-    auto live = open_public_folder(*root, layout::live);
-    if (!live) return fail(live.error());
-    auto jobs = open_public_folder(*root, layout::jobs);
-    if (!jobs) return fail(jobs.error());
-    return LockedState{std::move(*root), std::move(*lock), std::move(*live), std::move(*jobs)};
-}
-
-Result<std::string> save_step(const SaveStep& request) {
-    auto file = StepFile::parse(request.file);
-    if (!file) return fail("a step's file cannot be named " + request.file);
-    const auto state = LockedState::open(request.dir);
+Result<std::string> save_step(const SaveStep& request, const StillQueued& still_queued) {
+    const auto state = LockedState::open(request.dir, still_queued);
     if (!state) return fail(state.error());
-    const std::string job = layout::job_folder(request.job);
-    if (belongs_to_closed_run(*state, job, *file)) return fail("the job's Epilog has run already");
 
-    set_aside(*state, request.job);
-    const auto folder = open_private_folder(state->live, job, request.uid);
+    // A writer that was held up can arrive after the Epilog, and must not pass for a new run.
+    StepFile file{BootTime::of(request.started), request.step, request.final};
+    if (belongs_to_ended_run(*state, request.job, file.started)) {
+        return fail("the job's Epilog has run already");
+    }
+    set_aside_ended_run(*state, request.job);
+
+    const auto folder =
+        open_private_folder(state->live, layout::job_folder(request.job), request.uid);
     if (!folder) return fail(folder.error());
-    if (auto saved = write_private_file(*folder, file->name(), request.record, request.uid);
+    if (auto saved = write_private_file(*folder, file.name(), request.record, request.uid);
         !saved) {
         return fail(saved.error());
     }
-    if (std::exchange(file->final, false)) {
-        unlinkat(folder->get(), file->name().c_str(), 0);
+    if (std::exchange(file.final, false)) {
+        unlinkat(folder->get(), file.name().c_str(), 0);
         fold_ended_steps(*folder, request.uid);
     }
     if (!request.want_job) return "";
-    const auto runs = merge_runs(*folder);
-    return runs.empty() ? "" : to_json(runs.back());
+    return read_latest_run(*folder).map([](const Record& run) { return to_json(run); });
 }
 
-Result<> close_job(const CloseJob& request) {
-    const auto state = LockedState::open(request.dir);
+Result<> close_job(const CloseJob& request, const StillQueued& still_queued) {
+    if (request.only_if_live && !exists(layout::live_job_path(request.dir, request.job))) return {};
+    const auto state = LockedState::open(request.dir, still_queued);
     if (!state) return fail(state.error());
 
-    const std::string job = layout::job_folder(request.job);
-    const auto live_job = open_inside(state->live, job, O_RDONLY | O_DIRECTORY);
-    auto runs = live_job ? merge_runs(*live_job) : std::vector<Record>{};
-    if (runs.empty()) {
-        if (already_closed(request)) return {};
+    auto runs = unpublished_runs(*state, request.job);
+    if (runs.empty() && !is_repeated_epilog(*state, request)) {
         JobFacts& facts = runs.emplace_back().job;  // no step ran on this node
         facts.id = request.job;
         facts.node = request.node;
         facts.uid = request.uid;
     }
-    if (request.restart_count) runs.back().job.restart_count = request.restart_count;
-
-    for (const Record& run : runs) {
-        if (auto published = publish(*state, run, !request.archive.empty()); !published) {
+    for (Record& run : runs) {
+        std::optional<ClosedMark> mark;
+        if (&run == &runs.back()) {
+            run.job.restart_count = restart_count_of(*state, request, run.job.restart_count);
+            mark = {BootTime::of(request.asked), request.job_start};
+        }
+        if (auto published = publish(*state, run, mark, !request.archive.empty()); !published) {
             return published;
         }
     }
-    remove_folder(state->live, job);
+    remove_folder(state->live, layout::job_folder(request.job));
     return {};
+}
+
+bool a_step_was_saved(const CloseJob& request) {
+    return std::ranges::any_of(names_in(layout::live_job_path(request.dir, request.job)),
+                               [](const std::string& name) {
+                                   const auto file = StepFile::parse(name);
+                                   return file && file->final;
+                               });
 }
 
 }  // namespace highwater

@@ -1,25 +1,18 @@
 // Writes records into the state folder.
 #pragma once
 
-#include "common/base/file.hpp"
+#include "common/store/locked_state.hpp"
 #include "common/store/requests.hpp"
 
 namespace highwater {
 
-// The state folder, with other writers kept out for as long as this lives.
-struct LockedState {
-    Descriptor root;
-    Descriptor lock;
-    Descriptor live;
-    Descriptor jobs;
-
-    static Result<LockedState> open(const std::string& dir);
-};
-
 // Returns the record of the whole job so far, if the request asks for it.
-Result<std::string> save_step(const SaveStep& request);
+Result<std::string> save_step(const SaveStep& request, const StillQueued& still_queued = {});
 
 // Merges the job's steps into the folder that the Epilog reads, which appears all at once.
-Result<> close_job(const CloseJob& request);
+Result<> close_job(const CloseJob& request, const StillQueued& still_queued = {});
+
+// If not, and the folder cannot be written, the job's steps have logged that already.
+bool a_step_was_saved(const CloseJob& request);
 
 }  // namespace highwater

@@ -19,9 +19,15 @@ public:
         world().set_need(mib(100));
         world().helper = helper;
         world().scans_requested = 0;
+        world().tree.write("asleep", "Name:\thelper\nState:\tD (disk sleep)\n");
+        world().tree.write("runnable", "Name:\thelper\nState:\tR (running)\n");
+        world().writer_state = "asleep";
         const std::lock_guard lock(world().log_mutex);
         world().log.clear();
     }
+    SimulatedNode(const SimulatedNode&) = delete;
+    SimulatedNode& operator=(const SimulatedNode&) = delete;
+    ~SimulatedNode() { world().writer_state = nullptr; }
 
 private:
     fake::SimulatedTime time_;
@@ -97,6 +103,16 @@ TEST_CASE("a hook waits 2 s for the file system, and 10 s for a writer to start"
           }) == deadline);
     CHECK(world().has_logged("in time"));
     CHECK(time_taken_by([&] { step.run_epilog(); }) == deadline);
+}
+
+TEST_CASE("a writer that is only short of CPU gets 20 s, and is no fault", "[deadlines]") {
+    const SimulatedNode node(GENERATE(as<const char*>{}, HANGING_HELPER, SILENT_HELPER));
+    world().writer_state = "runnable";
+    fake::Step step(1);
+    step.end_tasks();
+    CHECK(time_taken_by([&] { step.unload_plugins(); }) == 20s);
+    CHECK(time_taken_by([&] { step.run_epilog(); }) == 20s);
+    CHECK_FALSE(world().has_logged("check that folder"));
 }
 
 // The sampler first looks at a scan's progress after half a second, and then at each sample.

@@ -14,6 +14,10 @@ namespace {
 
 std::string stand_in_for(const std::string& path) {
     if (path.ends_with("/highwater-helper")) return world().helper.load();
+    if (path.starts_with("/proc/") && path.ends_with("/status") &&
+        world().writer_state != nullptr) {
+        return world().tree / world().writer_state.load();
+    }
     const bool faked =
         path.starts_with("/proc/") && (path.ends_with("/cgroup") || path.ends_with("/mountinfo"));
     return faked ? world().tree.root() + path : path;

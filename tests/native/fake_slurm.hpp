@@ -39,6 +39,9 @@ struct World {
     std::atomic<const char*> helper = HELPER;
     std::atomic<int> scans_requested = 0;
 
+    // A file of the tree to stand in for a writer's /proc/PID/status.
+    std::atomic<const char*> writer_state = nullptr;
+
     // While this is in the future, the sampler's sleeps take no time.
     std::atomic<highwater::Clock::time_point> skip_until{};
 
