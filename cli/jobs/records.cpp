@@ -1,11 +1,13 @@
 #include "cli/jobs/records.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "cli/jobs/running.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
 #include "common/store/state_folder.hpp"
@@ -32,8 +34,8 @@ Error unusable(const std::string& path, const Error& error, std::string_view cur
 // A requeued job's live folder is newer than the record of its earlier run.
 Result<Found> find_by_number(const std::string& dir, std::uint32_t job) {
     for (const bool live : {true, false}) {
-        const std::string path = live ? fmt::format("{}/live/{}", dir, job)
-                                      : fmt::format("{}/jobs/{}/record.json", dir, job);
+        const std::string path =
+            live ? layout::live_job_path(dir, job) : layout::record_path(dir, job);
         auto record = live ? read_live_job(dir, job) : read_ended_job(dir, job);
         if (record) {
             if (live) bring_up_to_date(*record);
@@ -52,13 +54,25 @@ Result<Found> find_by_number(const std::string& dir, std::uint32_t job) {
 std::vector<std::uint32_t> array_candidates(const std::string& dir, const JobId& id) {
     const std::vector<std::uint32_t> none;
     const std::string task = fmt::format("\"array_task_id\":{},", *id.array_task);
-    std::vector<std::uint32_t> jobs = job_folders(dir + "/live").value_or(none);
-    for (const std::uint32_t job : job_folders(dir + "/jobs").value_or(none)) {
+    std::vector<std::uint32_t> jobs = live_jobs(dir).value_or(none);
+    for (const std::uint32_t job : ended_jobs(dir).value_or(none)) {
         if (job < id.number) continue;
-        const auto text = read_file(fmt::format("{}/jobs/{}/record.json", dir, job));
+        const auto text = read_ended_job_json(dir, job);
         if (text && text->find(task) != std::string::npos) jobs.push_back(job);
     }
     return jobs;
+}
+
+// Only a batch step learns its array task from Slurm. In any other record the name came through the
+// job's environment, so nobody but its owner takes it on trust.
+bool is_array_task(const Record& record, const JobId& id) {
+    if (record.job.uid == geteuid()) return true;
+    if (std::ranges::count(record.steps, "batch", &StepRecord::id) > 0) return true;
+    const auto ids =
+        output_lines({{"sacct", "--allusers", "--allocations", "--noheader", "--parsable2",
+                       "--format=JobID,JobIDRaw", "--jobs=" + id.job_text()},
+                      10s});
+    return ids && std::ranges::count(*ids, fmt::format("{}|{}", id.job_text(), record.job.id)) > 0;
 }
 
 }  // namespace
@@ -85,7 +99,9 @@ Result<Found> find_on_node(const std::string& dir, const JobId& id) {
     if (id.array_task) {
         for (const std::uint32_t job : array_candidates(dir, id)) {
             auto found = find_by_number(dir, job);
-            if (found && *found && id.names((*found)->record.job)) return found;
+            if (found && *found && id.names((*found)->record.job) &&
+                is_array_task((*found)->record, id))
+                return found;
         }
         return std::nullopt;
     }
@@ -101,18 +117,6 @@ Result<const StepRecord*> find_step(const Record& record, const std::string& nam
     if (step != record.steps.end()) return &*step;
     return fail(fmt::format("the record of job {} on {} has no step {}; leave the step out",
                             record.job.id, record.job.node, name));
-}
-
-Result<std::vector<std::uint32_t>> job_folders(const std::string& folder) {
-    std::vector<std::uint32_t> jobs;
-    const auto names = list_folder(folder);
-    if (!names && names.error().code == ENOENT) return jobs;
-    if (!names) return fail(names.error().message + "; check --dir, or run this as root");
-    for (const std::string& name : *names) {
-        if (const auto job = parse_number<std::uint32_t>(name)) jobs.push_back(*job);
-    }
-    std::ranges::sort(jobs);
-    return jobs;
 }
 
 }  // namespace highwater::cli

@@ -35,7 +35,4 @@ Result<std::optional<FoundRecord>> find_on_node(const std::string& dir, const Jo
 // Null for an empty name, which means the whole job.
 Result<const StepRecord*> find_step(const Record& record, const std::string& name);
 
-// The jobs that have a folder in DIR/live or DIR/jobs, in rising order.
-Result<std::vector<std::uint32_t>> job_folders(const std::string& folder);
-
 }  // namespace highwater::cli

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/jobs/records.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
@@ -173,8 +172,8 @@ Node Node::here(std::string dir) {
 }
 
 Result<std::vector<RunningJob>> running_jobs(const Node& node) {
-    const auto numbers = job_folders(node.dir + "/live");
-    if (!numbers) return fail(numbers.error());
+    const auto numbers = live_jobs(node.dir);
+    if (!numbers) return fail(numbers.error().message + "; check --dir, or run this as root");
     const auto may_see = [&](std::optional<uid_t> uid) {
         return node.viewer == 0 || uid == node.viewer;
     };
