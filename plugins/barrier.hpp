@@ -15,6 +15,15 @@ namespace highwater {
 // slurmstepd copies errors to the user's stderr. Our own troubles are for the admin alone.
 inline void log_for_admin(const std::string& line) { slurm_info("highwater: %s", line.c_str()); }
 
+// A busy node is no fault: the writer carries on, and the record is only late.
+inline void log_write_error(const std::string& action, const Settings& settings,
+                            const Error& error) {
+    const bool busy = error.code == EINPROGRESS;
+    (busy ? slurm_verbose : slurm_info)("highwater: %s in %s: %s%s", action.c_str(),
+                                        settings.dir.c_str(), error.message.c_str(),
+                                        busy ? "" : "; check that folder, or move it with dir=");
+}
+
 // Runs the body of an entry point. Whatever goes wrong, the job runs on.
 template <class Body>
 int catch_exceptions(const char* entry_point, Body&& body) noexcept {

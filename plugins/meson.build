@@ -51,6 +51,8 @@ plugin_args = ['-DHIGHWATER_HELPER="@0@"'.format(helper_folder / 'highwater-help
 library_folder = get_option('prefix') / get_option('libdir') / 'highwater'
 library = shared_library(
   'highwater',
+  'task_epilog.cpp',
+  include_directories: root,
   link_whole: common_library,
   link_args: stay_loaded + ['-Wl,--version-script=' + meson.current_source_dir() / 'library.map'],
   link_depends: 'library.map',
@@ -59,22 +61,24 @@ library = shared_library(
   install_dir: library_folder,
 )
 
-spank_options = files('spank/options.cpp')
+# The parts that touch no Slurm, which the unit tests link too.
+spank_options = files('spank/file_pattern.cpp', 'spank/options.cpp', 'spank/signal_processes.cpp')
+device_sources = files('jobacct_gather/accounts.cpp', 'jobacct_gather/devices.cpp')
 plugin_sources = {
-  'jobacct_gather_highwater': files(
+  'jobacct_gather_highwater': device_sources + files(
     'jobacct_gather/accounting.cpp',
-    'jobacct_gather/accounts.cpp',
-    'jobacct_gather/devices.cpp',
     'jobacct_gather/plugin.cpp',
     'jobacct_gather/profile.cpp',
     'jobacct_gather/reaper.cpp',
     'jobacct_gather/task_cgroups.cpp',
   ),
   'spank_highwater': spank_options + files(
-    'spank/batch_options.cpp',
     'spank/command_line.cpp',
     'spank/epilog.cpp',
     'spank/heapwatch.cpp',
+    'spank/job_identity.cpp',
+    'spank/job_output.cpp',
+    'spank/option_passing.cpp',
     'spank/plugin.cpp',
     'spank/site_settings.cpp',
     'spank/step.cpp',
@@ -93,7 +97,7 @@ foreach name, sources : plugin_sources
     link_with: library,
     link_args: plugin_link_args,
     link_depends: 'exports.map',
-    dependencies: [slurm_headers, fmt, threads],
+    dependencies: [slurm_headers, fmt, threads, dependency('dl')],
     install: true,
     install_dir: plugin_folder,
     install_rpath: library_folder,

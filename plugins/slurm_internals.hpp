@@ -132,6 +132,13 @@ int cgroup_g_task_addto(Controller controller, void* step, pid_t pid, std::uint3
 int cgroup_g_step_destroy(Controller controller);
 xlist* cgroup_get_conf_list();
 
+// src/slurmd/common/slurmd_common.h, from 24.05
+#if HIGHWATER_SLURM_FROM(25, 11, 0)
+bool pause_for_job_completion(slurm_step_id_t* job, int most_seconds, bool ignore_extern);
+#else
+bool pause_for_job_completion(std::uint32_t job, int most_seconds, bool ignore_extern);
+#endif
+
 // src/interfaces/gpu.h
 int gpu_g_usage_read(pid_t pid, DeviceData* data);
 void gpu_get_tres_pos(int* memory, int* utilisation);
@@ -168,6 +175,27 @@ inline std::optional<std::uint64_t> mem_per_cpu_of([[maybe_unused]] std::uint32_
     slurm_free_job_info_msg(jobs);
 #endif
     return mebibytes;
+}
+
+inline bool runs_epilog_in_job() {
+#ifdef PROLOG_FLAG_RUN_IN_JOB
+    return &slurm_conf != nullptr && (slurm_conf.prolog_flags & PROLOG_FLAG_RUN_IN_JOB) != 0;
+#else
+    return false;
+#endif
+}
+
+// For the extern step. After UnkillableStepTimeout, Slurm gives up on a step too.
+inline void wait_for_other_steps([[maybe_unused]] std::uint32_t job) {
+    [[maybe_unused]] const int seconds = slurm_conf.unkillable_timeout + 1;  // 0 means for ever
+#if HIGHWATER_SLURM_FROM(25, 11, 0)
+    slurm_step_id_t id{};
+    id.job_id = job;
+    id.step_id = id.step_het_comp = NO_VAL;
+    pause_for_job_completion(&id, seconds, true);
+#elif HIGHWATER_SLURM_FROM(24, 5, 0)
+    pause_for_job_completion(job, seconds, true);
+#endif
 }
 
 inline const char* gather_params() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plugins/task_epilog.hpp"
+
 namespace highwater {
 namespace {
 
@@ -24,6 +26,7 @@ std::uint64_t whole_seconds(Microseconds total, Microseconds by_rusage) {
 }  // namespace
 
 Accounting::~Accounting() {
+    on_task_epilog_ended({});
     devices_.reset();
     if (!started_) return;
     monitor_.finish();
@@ -46,7 +49,9 @@ void Accounting::launch(const Accounts& accounts) {
     slots_ = OwnSlots::find();
     devices_.emplace(accounts.front()->tres_count, setup_.log);
     monitor_.launch();
-    if (monitor_.launched()) reaper_.emplace();
+    if (!monitor_.launched()) return;
+    reaper_.emplace();
+    on_task_epilog_ended([this] { reaper_->skip_other_children(); });
 }
 
 void Accounting::poll(xlist* tasks, bool profile) {
@@ -73,8 +78,9 @@ void Accounting::poll(xlist* tasks, bool profile) {
     filled_from_ = snapshot;
 
     // Like the stock plugins, we give the node's figures to the first account that is left.
-    const bool last_exit = ended.size() == accounts.size();
-    devices_->read(snapshot, last_exit);
+    using Occasion = Devices::Occasion;
+    const Occasion exit = ended.size() == accounts.size() ? Occasion::last_exit : Occasion::exit;
+    devices_->read(snapshot, ended.empty() ? Occasion::poll : exit);
     devices_->fill_node(*accounts.front());
     for (slurm::Account* account : accounts) devices_->fill_task(*account);
 
@@ -91,7 +97,7 @@ Accounting::Accounts Accounting::finish_reaped(const Accounts& accounts) {
     std::vector<pid_t> processes;
     for (const slurm::Account* account : accounts) processes.push_back(account->pid);
     const auto missing = reaper_->missing(processes);
-    const ReapedUsage usage = reaper_->newly_reaped();
+    const auto usage = reaper_->newly_reaped();
 
     // A task can be reaped a while before Slurm takes its account away.
     std::erase_if(reaped_,
@@ -144,9 +150,9 @@ void Accounting::fill_ended(slurm::Account& account, TaskFigures figures) const 
     if (!figures.ended && figures.need) figures.need->high.reset();
 
     const auto found = reaped_.find(account.pid);
-    if (found == reaped_.end()) return fill_account(account, figures, slots_);
+    if (found == reaped_.end() || !found->second) return fill_account(account, figures, slots_);
 
-    const ReapedUsage& reaped = found->second;
+    const ReapedUsage& reaped = *found->second;
     if (reaped.io) {
         const IoCounts sampled = figures.io.value_or(IoCounts{});
         figures.io = {std::max(sampled.read, reaped.io->read),

@@ -53,7 +53,7 @@ private:
     // The extern step has an account for each process that it adopts, all with one task id. The
     // first account of an id carries the figures.
     std::map<std::uint32_t, pid_t> first_process_;
-    std::map<pid_t, ReapedUsage> reaped_;
+    std::map<pid_t, std::optional<ReapedUsage>> reaped_;
 
     std::shared_ptr<const Snapshot> filled_from_;
     Clock::time_point refreshed_at_;

@@ -1,6 +1,7 @@
 // Figures that come from Slurm's other plugins: energy, GPUs, Lustre and the interconnect.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,9 +18,17 @@ class Devices {
 public:
     // Call once Slurm has loaded its GPU plugin, which it does after loading ours.
     Devices(std::uint32_t tres_count, const Log& log);
+    Devices(const Devices&) = delete;
+    Devices& operator=(const Devices&) = delete;
 
-    // Asks for new readings, unless the last ones are very recent and these are not the final ones.
-    void read(const std::shared_ptr<const Snapshot>& snapshot, bool final);
+    // Waits a second at most. Slurm unloads its plugins next.
+    ~Devices();
+
+    enum class Occasion { poll, exit, last_exit };
+
+    // Asks for new readings, unless the last ones are very recent. One that comes late counts at
+    // the next poll. An exit is its task's last poll, so that waits for it, for 5 s at most.
+    void read(const std::shared_ptr<const Snapshot>& snapshot, Occasion occasion);
 
     // Figures of the whole node go to one account.
     void fill_node(slurm::Account& account) const;
@@ -44,16 +53,21 @@ private:
     };
     struct Mailbox {
         std::mutex mutex;
-        std::optional<Readings> readings;
+        std::vector<Readings> readings;
+        Clock::time_point began;  // the latest reading
+        Clock::time_point ended;
+        std::atomic<bool> busy = false;
+        std::atomic<bool> abandoned = false;
     };
 
-    static Readings take_readings(const Sources& sources, const Snapshot* snapshot);
+    static Readings take_readings(const Sources& sources, const Snapshot* snapshot,
+                                  const std::atomic<bool>& abandoned);
+    [[nodiscard]] bool is_due(Occasion occasion) const;
 
     Sources sources_;
     std::optional<Worker> worker_;
     std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-    Readings latest_;
-    std::optional<Clock::time_point> asked_at_;
+    std::vector<Readings> readings_;  // those that came since the poll before, or else the last
 };
 
 }  // namespace highwater

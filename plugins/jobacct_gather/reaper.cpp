@@ -1,9 +1,11 @@
 #include "plugins/jobacct_gather/reaper.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 
 namespace highwater {
@@ -17,10 +19,20 @@ std::optional<IoCounts> read_io(ControlFile& file) {
     return parse_process_io(file.read().value_or(""));
 }
 
+// Our helpers are started without fork().
+std::uint64_t forks_so_far() {
+    static std::atomic<std::uint64_t> forks = 0;
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { ++forks; }, nullptr, nullptr);
+    return forks;
+}
+
 }  // namespace
 
 Reaper::Reaper()
-    : children_(fmt::format("/proc/self/task/{}/children", getpid())), reaped_(all_reaped()) {}
+    : children_(fmt::format("/proc/self/task/{}/children", getpid())),
+      reaped_(all_reaped()),
+      forks_seen_(forks_so_far()) {}
 
 // The list of children spares asking after each one. It is not in every kernel, and can skip one.
 std::vector<pid_t> Reaper::missing(const std::vector<pid_t>& processes) {
@@ -66,11 +78,18 @@ IoCounts Reaper::io_of_live_threads() {
     return add_up().first;
 }
 
-ReapedUsage Reaper::newly_reaped() {
+void Reaper::skip_other_children() {
+    if (forks_seen_ != forks_so_far()) newly_reaped();
+}
+
+std::optional<ReapedUsage> Reaper::newly_reaped() {
     const ReapedUsage before = std::exchange(reaped_, all_reaped());
-    return {{reaped_.cpu.user - before.cpu.user, reaped_.cpu.system - before.cpu.system},
-            rise(before.major_faults, reaped_.major_faults),
-            reaped_.io && before.io ? std::optional(*reaped_.io - *before.io) : std::nullopt};
+    const std::uint64_t forks_before = std::exchange(forks_seen_, forks_so_far());
+    if (forks_seen_ != forks_before) return std::nullopt;
+    return ReapedUsage{
+        {reaped_.cpu.user - before.cpu.user, reaped_.cpu.system - before.cpu.system},
+        rise(before.major_faults, reaped_.major_faults),
+        reaped_.io && before.io ? std::optional(*reaped_.io - *before.io) : std::nullopt};
 }
 
 }  // namespace highwater

@@ -24,8 +24,13 @@ public:
     // Those of the processes that no longer exist.
     std::vector<pid_t> missing(const std::vector<pid_t>& processes);
 
-    // What the children that were reaped since the last call have used.
-    ReapedUsage newly_reaped();
+    // What the children that were reaped since the last call have used. It is unknown if
+    // slurmstepd has forked meanwhile, as for a task epilog, which it reaps without a poll.
+    std::optional<ReapedUsage> newly_reaped();
+
+    // Leaves out what has been reaped so far. For a moment when no task has been since the last
+    // call of newly_reaped().
+    void skip_other_children();
 
 private:
     ReapedUsage all_reaped();
@@ -35,6 +40,7 @@ private:
     std::vector<ControlFile> thread_io_;
     ControlFile process_io_{"/proc/self/io"};
     ReapedUsage reaped_;
+    std::uint64_t forks_seen_;
 };
 
 }  // namespace highwater

@@ -5,30 +5,17 @@
 namespace highwater {
 namespace {
 
-enum Option : int { report, warn, interval };
-
 template <class T>
 Result<> store(std::optional<T>& option, Result<T> parsed) {
     return parsed.map([&](T value) { option = std::move(value); });
-}
-
-Result<> take_option(int option, std::string_view value) {
-    UserOptions& options = user_options();
-    if (option == warn) return store(options.warn, parse_warn_option(value));
-    if (option == interval) return store(options.interval, parse_interval_option(value));
-
-    // On its way to the node, a missing value can be printed as a null pointer.
-    if (!value.empty() && value != "(null)")
-        return store(options.report_file, parse_report_file(value));
-    options.report = true;
-    return {};
 }
 
 // A bad value stops the submission. On a node it is passed over, since it must not fail a job.
 int on_option(int option, const char* value, int remote) noexcept {
     int status = 0;
     catch_exceptions("an option", [&] {
-        const auto taken = take_option(option, value != nullptr ? value : "");
+        const auto taken = apply_option(user_options(), static_cast<Option>(option),
+                                        value != nullptr ? value : "");
         if (taken || remote != 0) return;
         slurm_error("%s", taken.error().message.c_str());
         status = -1;
@@ -37,6 +24,12 @@ int on_option(int option, const char* value, int remote) noexcept {
 }
 
 }  // namespace
+
+Result<> apply_option(UserOptions& options, Option option, std::string_view value) {
+    if (option == Option::warn) return store(options.warn, parse_warn_option(value));
+    if (option == Option::interval) return store(options.interval, parse_interval_option(value));
+    return apply_report_option(options, value);
+}
 
 // Not destroyed at exit, when Slurm's threads may still be running.
 UserOptions& user_options() {
@@ -51,17 +44,17 @@ void register_options(spank_t spank) {
     constexpr int required = 1;
     constexpr int optional = 2;
     const auto add = [&](Option option, int takes_value, Text text) {
-        spank_option described{text.name.data(), text.value.data(), text.help.data(), takes_value,
-                               option,           on_option};
+        spank_option described{text.name.data(), text.value.data(),        text.help.data(),
+                               takes_value,      static_cast<int>(option), on_option};
         spank_option_register(spank, &described);  // which copies it
     };
-    add(report, optional,
-        {"mem-report", "FILE",
+    add(Option::report, optional,
+        {"mem-report", "FILE|no",
          "report the memory needed at the end; with FILE, save it there as JSON"});
-    add(warn, required,
+    add(Option::warn, required,
         {"mem-warn", "PERCENT[:SIGNAL]",
          "warn, and signal, once the need passes this share of the limit"});
-    add(interval, required,
+    add(Option::interval, required,
         {"mem-interval", "TIME", "sample memory at least this often, such as 100ms"});
 }
 

@@ -6,6 +6,10 @@
 
 namespace highwater {
 
+enum class Option { report, warn, interval };
+
+Result<> apply_option(UserOptions& options, Option option, std::string_view value);
+
 void register_options(spank_t spank);
 
 // Complete from the init_post_opt hook on.

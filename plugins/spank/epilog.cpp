@@ -1,49 +1,62 @@
 #include "plugins/spank/epilog.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
+
 #include <cstdlib>
 
 #include "common/base/text.hpp"
 #include "common/sampler/wire.hpp"
-#include "common/store/state_folder.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/slurm_internals.hpp"
 #include "plugins/spank/step_context.hpp"
 
 namespace highwater {
+namespace {
 
-bool extern_step_runs_epilog([[maybe_unused]] spank_t spank) {
-#ifdef PROLOG_FLAG_RUN_IN_JOB
-    return (slurm::slurm_conf.prolog_flags & PROLOG_FLAG_RUN_IN_JOB) != 0 &&
-           item<std::uint32_t>(spank, S_JOB_STEPID) == SLURM_EXTERN_CONT;
-#else
-    return false;
-#endif
+// slurmd builds the Epilog's environment. What a user adds to it begins with SPANK_.
+template <class Number>
+std::optional<Number> epilog_number(const char* name) {
+    const char* const value = std::getenv(name);
+    return parse_number<Number>(value != nullptr ? value : "");
 }
 
-void close_job_for_epilog(spank_t spank, const Settings& settings) {
-    const char* const restarts = std::getenv("SLURM_JOB_RESTART_COUNT");
-    const CloseJob request{settings.dir,
-                           settings.archive,
-                           settings.keep,
-                           item<std::uint32_t>(spank, S_JOB_ID).value(),
-                           item<uid_t>(spank, S_JOB_UID).value(),
-                           node_name(),
-                           parse_number<std::uint32_t>(restarts != nullptr ? restarts : "")};
+// Nothing here touches the state folder, whose file system may hang.
+void close_job_for_epilog(spank_t spank, const Settings& settings, bool in_epilog_hook) {
+    CloseJob request{settings.dir,
+                     settings.archive,
+                     settings.keep,
+                     item<std::uint32_t>(spank, S_JOB_ID).value(),
+                     item<uid_t>(spank, S_JOB_UID).value(),
+                     node_name(),
+                     std::nullopt};
+    if (in_epilog_hook) {
+        request.restart_count = epilog_number<std::uint32_t>("SLURM_JOB_RESTART_COUNT");
+        request.job_start = epilog_number<std::uint64_t>("SLURM_JOB_START_TIME");
+    }
 
     // A job that began before the off switch was set still gets its record.
-    const auto live = open_file(layout::live_job_path(settings.dir, request.job));
-    if (!live && exists(off_switch)) return;
-    const bool a_step_was_saved =
-        live && std::ranges::any_of(list_step_files(*live), &StepFile::final);
+    request.only_if_live = exists(off_switch);
 
     const auto closed = write_through_helper(HelperProgram(HIGHWATER_HELPER), wire::frame(request));
-    if (closed) return;
+    if (!closed)
+        log_write_error(fmt::format("closing job {}", request.job), settings, closed.error());
+}
 
-    // Steps that could not be saved have said what is wrong with the folder already.
-    (a_step_was_saved ? slurm_info : slurm_verbose)(
-        "highwater: closing job %u in %s: %s; check that folder, or move it with dir=", request.job,
-        settings.dir.c_str(), closed.error().message.c_str());
+}  // namespace
+
+void run_epilog_hook(spank_t spank, const Settings& settings) {
+    // Under RunInJob the extern step has closed the job, and this can only be a repeat.
+    close_job_for_epilog(spank, settings, !slurm::runs_epilog_in_job());
+}
+
+void close_job_if_extern_runs_epilog(spank_t spank, const Settings& settings) {
+    if (!slurm::runs_epilog_in_job()) return;
+    if (item<std::uint32_t>(spank, S_JOB_STEPID) != SLURM_EXTERN_CONT) return;
+
+    // Slurm has waited only KillWait for the other steps, and has just killed any that were left.
+    // It will wait for those before the Epilog, so waiting here instead delays nothing.
+    slurm::wait_for_other_steps(item<std::uint32_t>(spank, S_JOB_ID).value());
+    close_job_for_epilog(spank, settings, false);
 }
 
 }  // namespace highwater

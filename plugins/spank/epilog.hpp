@@ -6,11 +6,11 @@
 
 namespace highwater {
 
-// Under PrologFlags=RunInJob the extern step runs the Epilog once the others have ended, and Slurm
-// 24.11 then skips the hook. Returns whether this is such a step.
-bool extern_step_runs_epilog(spank_t spank);
+// Has the job's folder put in place. Waits two seconds at most for the file system.
+void run_epilog_hook(spank_t spank, const Settings& settings);
 
-// Has the job's folder put in place. Waits two seconds at most.
-void close_job_for_epilog(spank_t spank, const Settings& settings);
+// For a step's exit hook. Under PrologFlags=RunInJob the extern step runs the Epilog, and Slurm
+// 24.11 then skips the job_epilog hook.
+void close_job_if_extern_runs_epilog(spank_t spank, const Settings& settings);
 
 }  // namespace highwater

@@ -1,11 +1,13 @@
 #include "plugins/spank/options.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
+#include <filesystem>
 
 #include "common/base/text.hpp"
 #include "common/render/format.hpp"
@@ -36,26 +38,19 @@ tl::unexpected<Error> refuse(std::string_view option, std::string_view text,
                             printable(text.substr(0, 64), Charset::ascii), form));
 }
 
-std::optional<std::string> value_of(char letter, const PatternValues& values) {
-    switch (letter) {
-        case 'j':
-            return std::to_string(values.job);
-        case 's':
-            return values.step;
-        case 'J':
-            return values.step == "batch" ? std::to_string(values.job)
-                                          : fmt::format("{}.{}", values.job, values.step);
-        case 'N':
-            return values.node;
-        case 'A':
-            return std::to_string(values.array_job.value_or(values.job));
-        case 'a':
-            return std::to_string(values.array_task.value_or(0xfffffffe));  // as Slurm does
-        case '%':
-            return "%";
-        default:
-            return std::nullopt;
-    }
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+    return std::ranges::find(words, text) != words.end();
+}
+
+std::string normal_path(std::string_view path) {
+    return std::filesystem::path(path).lexically_normal();
+}
+
+// These mean something else in each process, and the file is opened by one that is not the job's.
+bool is_per_process(std::string_view file) {
+    const std::string path = normal_path(file);
+    return is_one_of(path, {"/dev/stdin", "/dev/tty"}) || path.starts_with("/dev/fd/") ||
+           path.starts_with("/proc/self/") || path.starts_with("/proc/thread-self/");
 }
 
 }  // namespace
@@ -82,37 +77,48 @@ Result<Milliseconds> parse_interval_option(std::string_view text) {
     return *interval;
 }
 
-Result<std::string> parse_report_file(std::string_view text) {
-    if (text.size() >= PATH_MAX || text.ends_with('/')) {
-        return refuse("mem-report", text, "the name of a FILE, such as memory-%j.json");
+Result<> apply_report_option(UserOptions& options, std::string_view text) {
+    const std::string word = lower_case(text);
+
+    // On its way to the node, a missing value can be printed as a null pointer.
+    if (is_one_of(word, {"", "(null)", "yes", "on", "true", "1"})) {
+        options.report = true;
+    } else if (is_one_of(word, {"no", "none", "off", "false", "0"})) {
+        options.report = false;
+        options.report_file.reset();
+    } else if (text.size() >= PATH_MAX || text.ends_with('/') ||
+               (is_per_process(text) && !standard_stream(text))) {
+        return refuse("mem-report", text,
+                      "no, /dev/stdout, /dev/stderr or the name of a FILE, such as memory-%j.json");
+    } else {
+        options.report_file = text;
     }
-    return std::string(text);
+    return {};
 }
 
-std::string expand_pattern(std::string_view pattern, const PatternValues& values) {
-    constexpr std::size_t widest = 10;
-    std::string path;
-    while (!pattern.empty()) {
-        const auto letter =
-            pattern[0] == '%' ? pattern.find_first_not_of("0123456789", 1) : pattern.size();
-        const auto value =
-            letter < pattern.size() ? value_of(pattern[letter], values) : std::nullopt;
-        if (!value) {
-            path += pattern[0];
-            pattern.remove_prefix(1);
-            continue;
-        }
-        const auto width = parse_number<std::size_t>(pattern.substr(1, letter - 1)).value_or(0);
-        path += fmt::format("{:0>{}}", *value, parse_number(*value) ? std::min(width, widest) : 0);
-        pattern.remove_prefix(letter + 1);
-    }
-    return path;
+std::optional<int> standard_stream(std::string_view file) {
+    if (file == "-") return STDOUT_FILENO;
+    const std::string path = normal_path(file);
+    if (is_one_of(path, {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"})) return STDOUT_FILENO;
+    if (is_one_of(path, {"/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"})) return STDERR_FILENO;
+    return std::nullopt;
 }
 
-bool names_the_node(std::string_view pattern) {
-    PatternValues other;
-    other.node = "n";
-    return expand_pattern(pattern, {}) != expand_pattern(pattern, other);
+std::string options_text(const UserOptions& options) {
+    std::string warn = options.warn ? std::to_string(options.warn->percent) : "";
+    if (options.warn && options.warn->signal) warn += fmt::format(":{}", *options.warn->signal);
+    return fmt::format("{},{},{},{}", options.report ? fmt::format("{:d}", *options.report) : "",
+                       options.interval ? fmt::format("{}ms", options.interval->count()) : "", warn,
+                       options.report_file.value_or(""));
+}
+
+UserOptions parse_options_text(std::string_view text) {
+    UserOptions options;
+    if (const auto report = take_until(text, ','); !report.empty()) options.report = report == "1";
+    options.interval = known(parse_interval_option(take_until(text, ',')));
+    options.warn = known(parse_warn_option(take_until(text, ',')));
+    if (!text.empty()) options.report_file = text;
+    return options;
 }
 
 }  // namespace highwater

@@ -13,32 +13,32 @@ namespace highwater {
 struct WarnOption {
     unsigned percent = 0;
     std::optional<int> signal;
+
+    bool operator==(const WarnOption&) const = default;
 };
 
 struct UserOptions {
-    bool report = false;
+    std::optional<bool> report;  // the text; if the user has not said, the site decides
     std::optional<std::string> report_file;
     std::optional<WarnOption> warn;
     std::optional<Milliseconds> interval;
+
+    [[nodiscard]] bool reports() const { return report.value_or(false) || report_file; }
+    bool operator==(const UserOptions&) const = default;
 };
 
 // Each error gives the accepted form.
 Result<WarnOption> parse_warn_option(std::string_view text);
 Result<Milliseconds> parse_interval_option(std::string_view text);
-Result<std::string> parse_report_file(std::string_view text);
 
-struct PatternValues {
-    std::uint32_t job = 0;
-    std::string step;
-    std::string node;
-    std::optional<std::uint32_t> array_job;
-    std::optional<std::uint32_t> array_task;
-};
+// One --mem-report. The text and a file add up, and "no" takes both back.
+Result<> apply_report_option(UserOptions& options, std::string_view text);
 
-// Expands %j, %s, %J, %N, %A, %a and %%, with zero padding as in %4j, the way --output does.
-std::string expand_pattern(std::string_view pattern, const PatternValues& values);
+// The descriptor, if a report's file is the job's standard output or error.
+std::optional<int> standard_stream(std::string_view file);
 
-// Whether each node gets a file of its own.
-bool names_the_node(std::string_view pattern);
+// For an environment variable: "REPORT,INTERVAL,WARNING,FILE". What cannot be parsed is left unset.
+std::string options_text(const UserOptions& options);
+UserOptions parse_options_text(std::string_view text);
 
 }  // namespace highwater

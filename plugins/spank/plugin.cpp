@@ -9,6 +9,7 @@
 #include "plugins/spank/command_line.hpp"
 #include "plugins/spank/epilog.hpp"
 #include "plugins/spank/heapwatch.hpp"
+#include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
 
@@ -18,6 +19,8 @@ using namespace highwater;
 
 // Not destroyed at exit, when Slurm's threads may still be running.
 Step* step = nullptr;
+
+bool in_a_command() { return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR; }
 
 template <class Body>
 int with_step(const char* hook, Body&& body) noexcept {
@@ -39,6 +42,7 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
             if (!watching) slurm_error("highwater: %s", watching.error().message.c_str());
         } else {
             register_options(spank);
+            if (in_a_command()) drop_inherited_options();
         }
     });
 }
@@ -47,6 +51,7 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
 // slurmstepd itself.
 HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments) {
     return catch_exceptions("init_post_opt", [&] {
+        if (in_a_command()) export_command_options(user_options());
         if (spank_context() != S_CTX_REMOTE || !library_matches()) return;
         step = new Step(spank, read_node_settings(count, arguments),
                         std::exchange(user_options(), {}));
@@ -55,8 +60,7 @@ HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** 
 
 HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int count, char** arguments) {
     return catch_exceptions("local_user_init", [&] {
-        const UserOptions& options = user_options();
-        if (options.report || options.report_file || read_settings(count, arguments).report) {
+        if (user_options().reports() || read_settings(count, arguments).report) {
             pass_on_mem_per_cpu(spank);
         }
     });
@@ -64,6 +68,10 @@ HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int count, char*
 
 HIGHWATER_EXPORT int slurm_spank_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {
     return with_step("user_init", [&](Step& own) { own.note_working_folder(spank); });
+}
+
+HIGHWATER_EXPORT int slurm_spank_task_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+    return with_step("task_init", [&](const Step& own) { own.prepare_task(spank); });
 }
 
 HIGHWATER_EXPORT int slurm_spank_task_post_fork(spank_t spank, int /*count*/,
@@ -80,9 +88,7 @@ HIGHWATER_EXPORT int slurm_spank_exit(spank_t spank, int count, char** arguments
         const std::unique_ptr<Step> ending(std::exchange(step, nullptr));
         if (!ending) return;
         ending->exit();
-        if (extern_step_runs_epilog(spank)) {
-            close_job_for_epilog(spank, read_node_settings(count, arguments));
-        }
+        close_job_if_extern_runs_epilog(spank, read_node_settings(count, arguments));
     });
 }
 
@@ -94,6 +100,6 @@ HIGHWATER_EXPORT int slurm_spank_slurmd_exit(spank_t /*spank*/, int /*count*/,
 HIGHWATER_EXPORT int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
     return catch_exceptions("job_epilog", [&] {
         if (!library_matches()) return;
-        close_job_for_epilog(spank, read_node_settings(count, arguments));
+        run_epilog_hook(spank, read_node_settings(count, arguments));
     });
 }

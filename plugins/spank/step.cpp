@@ -2,15 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <csignal>
 #include <filesystem>
-#include <thread>
 
 #include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
-#include "plugins/spank/batch_options.hpp"
+#include "plugins/spank/file_pattern.hpp"
+#include "plugins/spank/option_passing.hpp"
+#include "plugins/spank/signal_processes.hpp"
+#include "plugins/task_epilog.hpp"
 
 namespace highwater {
 namespace {
@@ -22,25 +23,20 @@ void tell_user(const Lines& lines) {
     for (const std::string& line : lines) slurm_spank_log("highwater: %s", line.c_str());
 }
 
-// Writing to the job's stderr can block, which the sampler must not.
-Warning make_warning(const WarnOption& option, const StepContext& context) {
+Warning make_warning(const WarnOption& option, const StepContext& context,
+                     const std::shared_ptr<JobOutput>& output) {
     const JobFacts& job = context.recording.job;
     const std::string subject = context.is_batch() ? fmt::format("job {} on {}", job.id, job.node)
                                                    : fmt::format("step {}.{} on {}", job.id,
                                                                  context.recording.step, job.node);
-    const auto deliver = [option, subject](const NearLimit& near) {
-        catch_exceptions("the warning", [&] {
-            const std::string action =
-                option.signal ? fmt::format("; sending signal {}", *option.signal) : "";
-            tell_user({fmt::format("warning: {} needs {}, past {}% of its limit of {}{}", subject,
-                                   size_text(near.need), option.percent,
-                                   mem_option_text(near.limit), action)});
-            if (!option.signal) return;
-            for (const pid_t process : near.processes) kill(process, *option.signal);
-        });
+    const auto give = [option, subject, output](const NearLimit& near) {
+        if (option.signal) signal_processes([&] { return near.processes; }, *option.signal);
+        output->say(
+            fmt::format("warning: {} needs {}, past {}% of its limit of {}{}", subject,
+                        size_text(near.need), option.percent, mem_option_text(near.limit),
+                        option.signal ? fmt::format("; sending signal {}", *option.signal) : ""));
     };
-    return {option.percent,
-            [deliver](NearLimit near) { std::thread(deliver, std::move(near)).detach(); }};
+    return {option.percent, give};
 }
 
 }  // namespace
@@ -48,19 +44,30 @@ Warning make_warning(const WarnOption& option, const StepContext& context) {
 Step::Step(spank_t spank, Settings settings, UserOptions options)
     : context_(StepContext::read(spank)),
       settings_(std::move(settings)),
-      options_(std::move(options)) {
-    if (context_.is_extern()) options_ = {};
-    if (!context_.is_batch()) batch_step_reports_ = import_batch_options(spank, context_, options_);
+      options_(take_step_options(spank, context_, std::move(options))) {
+    if (!context_.is_batch()) batch_step_reports_ = import_job_options(spank, context_, options_);
     const bool has_own_output = context_.recording.step != "interactive" && !context_.is_extern();
-    if (settings_.report && has_own_output && !batch_step_reports_) options_.report = true;
-    if (context_.is_batch()) export_batch_options(spank, context_, options_);
+    if (settings_.report && has_own_output && !batch_step_reports_ && !options_.report) {
+        options_.report = true;
+    }
+    if (context_.is_batch()) {
+        export_batch_options(spank, context_, options_);
+        restart_count_.emplace(spank);
+    }
+    if (options_.report_file && !context_.first_node && !names_the_node(*options_.report_file)) {
+        options_.report_file.reset();
+    }
+    if (options_.report_file) report_stream_ = standard_stream(*options_.report_file);
+    if (options_.warn || report_stream_) {
+        output_ = std::make_shared<JobOutput>(report_stream_, log_for_admin);
+    }
 
     if (options_.warn) settings_.interval = std::min(settings_.interval, interval_with_warning);
     if (options_.interval) settings_.interval = std::min(settings_.interval, *options_.interval);
 
     StepSetup setup = basic_setup(settings_);
     setup.recording = context_.recording;
-    if (options_.warn) setup.warning = make_warning(*options_.warn, context_);
+    if (options_.warn) setup.warning = make_warning(*options_.warn, context_, output_);
     active_ = monitor_.start(std::move(setup));
 }
 
@@ -73,6 +80,12 @@ void Step::note_working_folder(spank_t spank) {
         working_folder_ = job_variable(spank, "SLURM_SUBMIT_DIR").value_or("/");
 }
 
+// This runs in the task's own process, just before its exec.
+void Step::prepare_task(spank_t spank) const {
+    if (restart_count_) restart_count_->export_identity(spank, context_.recording.job);
+    if (active_ && output_ && item<int>(spank, S_TASK_ID) == 0) output_->hand_over_stream();
+}
+
 void Step::task_forked(spank_t spank) {
     if (!active_ || monitor_.launched()) return;
     if (context_.is_extern()) {
@@ -81,14 +94,21 @@ void Step::task_forked(spank_t spank) {
         const auto pids = parse_pids(children.value_or(""));
         monitor_.add_task({0, pids.empty() ? 0 : pids.front()});
     } else {
-        monitor_.add_task({item<std::uint32_t>(spank, S_TASK_GLOBAL_ID).value(),
-                           item<pid_t>(spank, S_TASK_PID).value()});
+        const std::uint32_t task = item<std::uint32_t>(spank, S_TASK_GLOBAL_ID).value();
+        if (forked_ == 0) first_task_ = task;
+        monitor_.add_task({task, item<pid_t>(spank, S_TASK_PID).value()});
     }
     if (context_.is_extern() || ++forked_ == context_.local_tasks) monitor_.launch();
 }
 
 void Step::task_exited(spank_t spank) {
     if (!active_) return;
+    if (getpid() == stepd_) announce_task_epilog_ended();
+
+    // Slurm has by now put these in the environment itself.
+    if (restart_count_) context_.recording.job.restart_count = BatchRestartCount::read(spank);
+    if (options_.report_file) user_name_ = job_variable(spank, "SLURM_JOB_USER");
+
     const auto task = monitor_.task_with(item<pid_t>(spank, S_TASK_PID).value());
     auto snapshot = monitor_.latest();
     const TaskFigures* figures = task && snapshot ? snapshot->task(*task) : nullptr;
@@ -117,24 +137,27 @@ void Step::exit() {
 
 void Step::report_end() {
     reported_end_ = true;
+    if (output_) output_->flush();
     own_record_ = monitor_.record();
-    if (!own_record_) return;
+    if (!own_record_) {
+        if (report_stream_) static_cast<void>(output_->write_stream(""));
+        return;
+    }
+    own_record_->job.restart_count = context_.recording.job.restart_count;
 
     // srun returns as soon as this hook does, and a report on the job must not miss this step.
     // Otherwise the saving is left to the exit hook, which srun does not wait for.
-    const bool reports_on_job = context_.is_batch() && (options_.report || options_.report_file);
+    const bool reports_on_job = context_.is_batch() && options_.reports();
     if (reports_on_job || batch_step_reports_) save(reports_on_job);
 
     const Record& record = job_record_ ? *job_record_ : *own_record_;
-    if (options_.report && context_.first_node) {
+    if (options_.report.value_or(false) && context_.first_node) {
         const StepRecord* step = context_.is_batch() ? nullptr : &record.steps.front();
         tell_user(report_lines(record, step, context_.charset));
     } else if (!context_.is_extern()) {
         explain_kills(*own_record_);
     }
-    if (options_.report_file && (context_.first_node || names_the_node(*options_.report_file))) {
-        write_report_file(record);
-    }
+    if (options_.report_file) write_report_file(record);
 }
 
 void Step::save(bool want_job) {
@@ -144,9 +167,7 @@ void Step::save(bool want_job) {
     request.want_job = want_job;
     const auto job = write_through_helper(*monitor_.helper(), wire::frame(request));
     if (!job) {
-        log_for_admin(fmt::format(
-            "saving this step's record in {}: {}; check that folder, or move it with dir=",
-            settings_.dir, job.error().message));
+        log_write_error("saving this step's record", settings_, job.error());
     } else if (want_job) {
         job_record_ = known(parse_record(*job));
     }
@@ -164,15 +185,18 @@ void Step::explain_kills(const Record& record) {
 }
 
 void Step::write_report_file(const Record& record) const {
-    const JobFacts& job = record.job;
-    const std::string name =
-        expand_pattern(*options_.report_file,
-                       {job.id, context_.recording.step, job.node, job.array_id, job.array_task});
+    const std::string name = expand_pattern(
+        *options_.report_file,
+        {context_.recording.job, context_.recording.step,
+         user_name_.value_or(std::to_string(context_.user.uid)), context_.node_index, first_task_});
     const WriteForUser request{context_.user, std::filesystem::path(working_folder_) / name,
                                to_json(record) + "\n"};
-    const auto written = write_through_helper(*monitor_.helper(), wire::frame(request));
+    const Result<> written =
+        report_stream_
+            ? output_->write_stream(request.text)
+            : write_through_helper(*monitor_.helper(), wire::frame(request)).map([](auto&&) {});
     if (written) return;
-    const bool late = written.error().code == ETIMEDOUT;
+    const bool late = written.error().code == ETIMEDOUT || written.error().code == EINPROGRESS;
     tell_user({printable(
         fmt::format("--mem-report: {}; {}", written.error().message,
                     late ? name + " may appear later" : "name a file that you can write"),

@@ -3,6 +3,8 @@
 
 #include "common/render/report.hpp"
 #include "common/sampler/step_monitor.hpp"
+#include "plugins/spank/job_identity.hpp"
+#include "plugins/spank/job_output.hpp"
 #include "plugins/spank/options.hpp"
 #include "plugins/spank/step_context.hpp"
 
@@ -16,6 +18,7 @@ public:
     ~Step() { monitor_.stop(); }
 
     void note_working_folder(spank_t spank);
+    void prepare_task(spank_t spank) const;
     void task_forked(spank_t spank);
     void task_exited(spank_t spank);
     void exit();
@@ -33,7 +36,14 @@ private:
     pid_t stepd_ = getpid();  // under contain_spank, some hooks run in a child
     bool active_ = false;
     bool batch_step_reports_ = false;
+    std::optional<BatchRestartCount> restart_count_;
+    std::shared_ptr<JobOutput> output_;  // only for a warning, or a report to a stream
+
+    // For the report's file.
+    std::optional<int> report_stream_;
     std::string working_folder_;
+    std::optional<std::string> user_name_;
+    std::uint32_t first_task_ = 0;
 
     std::uint32_t forked_ = 0;
     std::uint32_t exited_ = 0;

@@ -8,6 +8,7 @@
 
 #include "common/base/text.hpp"
 #include "plugins/slurm_internals.hpp"
+#include "plugins/spank/job_identity.hpp"
 
 namespace highwater {
 namespace {
@@ -23,10 +24,6 @@ std::string step_name(std::uint32_t id) {
         default:
             return std::to_string(id);
     }
-}
-
-std::optional<std::uint32_t> job_number(spank_t spank, const char* name) {
-    return parse_number<std::uint32_t>(job_variable(spank, name).value_or(""));
 }
 
 // To Slurm, no memory means all of it.
@@ -47,24 +44,10 @@ JobFacts read_job(spank_t spank) {
     job.name = job_variable(spank, "SLURM_JOB_NAME");
     job.node_count = std::max(item<std::uint32_t>(spank, S_JOB_NNODES),
                               job_number(spank, "SLURM_JOB_NUM_NODES"));
-    job.restart_count = job_number(spank, "SLURM_RESTART_COUNT");
     job.requested = allocation(item<std::uint64_t>(spank, S_JOB_ALLOC_MEM));
     job.requested_per_cpu = allocation(job_number(spank, "SLURM_MEM_PER_CPU"));
     if (!job.requested_per_cpu) {
         job.requested_per_cpu = allocation(job_number(spank, mem_per_cpu_variable(job.id).c_str()));
-    }
-    job.array_id = job_number(spank, "SLURM_ARRAY_JOB_ID");
-    job.array_task = job_number(spank, "SLURM_ARRAY_TASK_ID");
-
-    // Every component's environment lists the ids of them all.
-    constexpr std::uint32_t most_components = 128;
-    const std::uint32_t components =
-        std::min(job_number(spank, "SLURM_HET_SIZE").value_or(0), most_components);
-    for (std::uint32_t offset = 0; offset < components; ++offset) {
-        const std::string name = "SLURM_JOB_ID_HET_GROUP_" + std::to_string(offset);
-        if (job_number(spank, name.c_str()) != job.id) continue;
-        job.het_leader = job_number(spank, "SLURM_JOB_ID_HET_GROUP_0");
-        job.het_offset = offset;
     }
     return job;
 }
@@ -96,10 +79,12 @@ StepContext StepContext::read(spank_t spank) {
     context.recording = {read_job(spank),
                          step_name(item<std::uint32_t>(spank, S_JOB_STEPID).value()),
                          allocation(item<std::uint64_t>(spank, S_STEP_ALLOC_MEM))};
+    read_identity(spank, context.is_batch(), context.recording.job);
     context.user = read_user(spank);
     context.local_tasks = item<std::uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT).value_or(1);
-    context.first_node =
-        context.is_batch() || item<std::uint32_t>(spank, S_JOB_NODEID).value_or(0) == 0;
+    if (!context.is_batch())
+        context.node_index = item<std::uint32_t>(spank, S_JOB_NODEID).value_or(0);
+    context.first_node = context.node_index == 0;
     context.charset = read_charset(spank);
     return context;
 }
@@ -109,6 +94,10 @@ std::optional<std::string> job_variable(spank_t spank, const char* name) {
     if (spank_getenv(spank, name, value.data(), value.size()) != ESPANK_SUCCESS)
         return std::nullopt;
     return value.data();
+}
+
+std::optional<std::uint32_t> job_number(spank_t spank, const char* name) {
+    return parse_number<std::uint32_t>(job_variable(spank, name).value_or(""));
 }
 
 void pass_on_mem_per_cpu(spank_t spank) {

@@ -11,6 +11,7 @@ struct StepContext {
     Recording recording;
     Identity user;
     std::uint32_t local_tasks = 0;
+    std::uint32_t node_index = 0;  // among the step's nodes
     bool first_node = true;
     Charset charset = Charset::ascii;
 
@@ -22,6 +23,7 @@ struct StepContext {
 
 // A variable in the job's environment. The user controls these, so none may steer what root does.
 std::optional<std::string> job_variable(spank_t spank, const char* name);
+std::optional<std::uint32_t> job_number(spank_t spank, const char* name);
 
 // For srun, before it launches a step. Where srun 22.05 has made the allocation itself, nothing
 // tells the nodes that it was asked for by CPU, so this asks the controller.

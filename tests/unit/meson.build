@@ -17,6 +17,7 @@ test(
     'record_test.cpp',
     'scanner_test.cpp',
     'settings_test.cpp',
+    'signal_processes_test.cpp',
     'store_test.cpp',
     'worker_test.cpp',
     spank_options,

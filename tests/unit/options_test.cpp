@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "plugins/spank/file_pattern.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace highwater;
@@ -23,10 +24,49 @@ TEST_CASE("a bad value is refused with the accepted form") {
     }
 }
 
+TEST_CASE("--mem-report adds text and a file up, and no takes both back") {
+    UserOptions options;
+    REQUIRE(apply_report_option(options, GENERATE("", "(null)", "yes")));
+    REQUIRE(apply_report_option(options, "./no"));
+    CHECK(options.report == true);
+    CHECK(options.report_file == "./no");
+
+    REQUIRE(apply_report_option(options, GENERATE("no", "No", "off", "none", "0")));
+    CHECK(options.report == false);
+    CHECK_FALSE(options.reports());
+}
+
+TEST_CASE("--mem-report knows the standard streams, and refuses other descriptors") {
+    for (const char* name : {"-", "/dev/stdout", "/dev//stdout", "/dev/fd/1", "/proc/self/fd/1"}) {
+        CHECK(standard_stream(name) == 1);
+    }
+    CHECK(standard_stream("/dev/stderr") == 2);
+    CHECK_FALSE(standard_stream("stdout"));
+
+    UserOptions options;
+    for (const char* name : {"/dev/fd/63", "/dev/tty", "/dev/stdin", "/proc/self/fd/3", "logs/"}) {
+        CHECK(mentions(apply_report_option(options, name).error().message, "name of a FILE"));
+    }
+}
+
+TEST_CASE("options survive the environment, also as Highwater 1.0 wrote them") {
+    const UserOptions options =
+        GENERATE(UserOptions{}, UserOptions{false, {}, WarnOption{90, {}}, {}},
+                 UserOptions{true, "a,b\n.json", WarnOption{80, SIGUSR1}, 100ms});
+    CHECK(parse_options_text(options_text(options)) == options);
+    CHECK(parse_options_text("1,0ms,80:10") == UserOptions{true, {}, WarnOption{80, SIGUSR1}, {}});
+}
+
 TEST_CASE("a report's file name expands as --output does") {
-    const PatternValues values{123, "0", "n1", 120, 3};
-    CHECK(expand_pattern("%j.%s-%N_%A_%a", values) == "123.0-n1_120_3");
+    PatternValues values{{}, "0", "ada", 1, 4};
+    values.job.id = 123;
+    values.job.node = "n1";
+    values.job.name = "42";
+    values.job.array_id = 120;
+    values.job.array_task = 13;
+    CHECK(expand_pattern("%j.%s-%N_%A_%a", values) == "123.0-n1_120_13");
     CHECK(expand_pattern("%5j %5N %J %%j %q 100%", values) == "00123 n1 123.0 %j %q 100%");
-    CHECK(names_the_node("m-%N.json"));
+    CHECK(expand_pattern("%5x %u %n %2t %b %r", values) == "42 ada 1 04 3 0");
+    CHECK(names_the_node(GENERATE("m-%N.json", "m-%n.json", "m-%t.json")));
     CHECK_FALSE(names_the_node("m-%%N.json"));
 }
