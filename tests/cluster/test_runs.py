@@ -63,7 +63,7 @@ def test_a_run_counts_though_the_one_before_ended_later_by_the_clock(cluster: Cl
 def test_under_run_in_job_a_step_may_outlast_kill_wait(cluster: Cluster) -> None:
     job = cluster.sbatch(
         "echo 'sleep 4' >epilog; sed -i '1i #!/bin/sh' epilog; chmod +x epilog\n"
-        "srun --task-epilog=./epilog burn block TERM hold 30 ready up pause &\n"
+        "srun --task-epilog=$PWD/epilog burn block TERM hold 30 ready up pause &\n"
         "exec burn block TERM pause"
     )
     job.await_file("up")
@@ -78,10 +78,10 @@ def test_a_task_epilog_is_billed_to_no_task(cluster: Cluster) -> None:
     job = cluster.sbatch(
         "cat >epilog <<'END'\n"
         "#!/bin/sh\n"
-        "[ -e done ] || exec /usr/local/bin/burn write big 30 cpu 2 ready done\n"
+        "[ -e done ] || exec /usr/local/bin/burn ready done write big 30 cpu 2\n"
         "END\n"
         "chmod +x epilog\n"
-        "srun --task-epilog=./epilog burn rank 1 { await done write small 10 }",
+        "srun --task-epilog=$PWD/epilog burn rank 1 { await done write small 10 }",
         "-n2",
     )
     step = job.step("0")
