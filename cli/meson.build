@@ -2,8 +2,8 @@ cli11 = dependency('CLI11', include_type: 'system')
 
 cli_sources = files(
   'advise/command.cpp',
-  'advise/series.cpp',
-  'jobs/assessment.cpp',
+  'advise/report.cpp',
+  'advise/runs.cpp',
   'jobs/records.cpp',
   'jobs/running.cpp',
   'options.cpp',

@@ -1,25 +1,31 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
-#include "cli/advise/series.hpp"
+#include "cli/advise/report.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/terminal.hpp"
 #include "common/base/text.hpp"
-#include "common/slurm/job_id.hpp"
-#include "common/slurm/site.hpp"
+#include "common/slurm/accounting.hpp"
+#include "common/slurm/ranges.hpp"
 
 namespace highwater::cli {
 namespace {
 
 struct AdviseOptions {
     std::vector<std::string> jobs;
-    std::optional<std::string> name;
+    std::vector<std::string> names;
+    std::vector<std::string> comments;
     std::optional<std::string> user;
     std::optional<std::string> since;
+    std::optional<std::string> clusters;
+    bool list = false;
     std::string format = "text";
     Milliseconds timeout = 2min;
+
+    [[nodiscard]] bool filters() const {
+        return !names.empty() || !comments.empty() || user || since;
+    }
 };
 
 // sacct takes them as one argument, which Linux limits to 128 KiB.
@@ -28,13 +34,19 @@ constexpr std::size_t most_ids = 5000;
 Result<std::set<std::string>> ids_of(const AdviseOptions& options) {
     std::set<std::string> ids;
     for (const std::string& list : options.jobs) {
-        for (const auto text : split(list, ',')) {
+        const auto texts = expand_ranges(list, most_ids);
+        if (!texts || texts->empty()) {
+            return fail(fmt::format(
+                "'{}' is not a list of up to {} ids; give the array's id, or a range as in 8_[1-4]",
+                list, most_ids));
+        }
+        for (const std::string& text : *texts) {
             const auto id = JobId::parse(text);
-            if (!id || !id->step.empty()) {
+            if (!is_sluid(text) && (!id || !id->step.empty())) {
                 return fail(fmt::format(
                     "'{}' is not a whole job's id; give ids such as 123, 123_4 or 123+1", text));
             }
-            ids.insert(id->job_text());
+            ids.insert(id ? id->job_text() : text);
         }
     }
     if (ids.size() <= most_ids) return ids;
@@ -42,17 +54,9 @@ Result<std::set<std::string>> ids_of(const AdviseOptions& options) {
                             most_ids));
 }
 
-// slurmdbd compares names in any case, and stores a quote as a backtick.
-std::string as_stored(std::string_view name) {
-    std::string stored = lower_case(name);
-    std::ranges::replace_if(
-        stored, [](char letter) { return letter == '"' || letter == '\''; }, '`');
-    return stored;
-}
-
-// sacct reads commas, brackets and quotes in --name as syntax, so such a name is matched here.
+// sacct knows no patterns, and reads brackets and quotes as syntax. A comma may be part of a name.
 bool sacct_can_match(const std::string& name) {
-    return as_stored(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-.+") ==
+    return lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-.+") ==
            std::string::npos;
 }
 
@@ -61,88 +65,110 @@ std::string start_time(const std::string& since) {
     return age ? fmt::format("now-{}seconds", *age / 1s) : since;
 }
 
-Result<std::vector<std::string>> selection_of(const AdviseOptions& options,
-                                              const std::set<std::string>& ids) {
-    for (const auto& [option, value] : {std::pair{"--name", options.name},
-                                        {"--user", options.user},
-                                        {"--since", options.since}}) {
-        if (value == "") return fail(fmt::format("{} is empty; give it a value", option));
+Result<RunQuery> query_of(const AdviseOptions& options) {
+    const auto has_empty = [](const auto& texts) { return std::ranges::count(texts, "") > 0; };
+    for (const auto& [option, empty] : {std::pair("--name", has_empty(options.names)),
+                                        {"--comment", has_empty(options.comments)},
+                                        {"--user", options.user == ""},
+                                        {"--since", options.since == ""},
+                                        {"--clusters", options.clusters == ""}}) {
+        if (empty) return fail(fmt::format("{} is empty; give it a value", option));
     }
-    const auto& name = options.name;
-    const auto& user = options.user;
-    auto since = options.since;
-    if (ids.empty() && !name && !user && !since) {
-        return fail("no runs were chosen; give job ids, --name, --user or --since");
-    }
-    if (ids.empty() && !since) since = "30d";
+    auto ids = ids_of(options);
+    if (!ids) return fail(ids.error());
 
-    std::vector<std::string> selection;
-    if (!ids.empty())
-        selection.push_back(fmt::format("--jobs={}", joined({ids.begin(), ids.end()}, ",")));
-    if (name && sacct_can_match(*name)) selection.push_back("--name=" + *name);
-    if (user) selection.push_back("--user=" + *user);
-    if (since) selection.push_back("--starttime=" + start_time(*since));
-    return selection;
+    RunQuery query{.ids = std::move(*ids),
+                   .user = options.user,
+                   .clusters = options.clusters,
+                   .time_limit = options.timeout};
+    if (options.since || query.ids.empty()) query.since = start_time(options.since.value_or("30d"));
+    if (!options.names.empty() && std::ranges::all_of(options.names, sacct_can_match)) {
+        query.names = joined(options.names, ",");
+    }
+    return query;
 }
 
-Result<Series> gather(const AdviseOptions& options) {
-    auto unseen = ids_of(options);
-    if (!unseen) return fail(unseen.error());
-    const auto selection = selection_of(options, *unseen);
-    if (!selection) return fail(selection.error());
+Error nothing_to_advise_on(const AdviseOptions& options, const SeriesCounts& counts) {
+    if (counts.yet_to_end > 0) {
+        return {"none of these jobs has ended; ask again later, or use 'highwater show'"};
+    }
+    if (!options.comments.empty()) {
+        return {"no run matches; check --comment, which needs AccountingStoreFlags=job_comment"};
+    }
+    return {"no run matches; check --name and --user, or look further back with --since"};
+}
 
-    const auto& name = options.name;
-    const Assessor assess = Assessor::of(read_site());
-    Series series;
-    const auto asked = for_each_accounted_job(*selection, options.timeout, [&](AccountedJob&& job) {
-        const JobId id = JobId::of(job.facts);
-        for (const auto& text :
-             {id.job_text(), std::to_string(id.number), std::to_string(job.facts.id)}) {
-            unseen->erase(text);
+Result<ChosenRuns> gather(const AdviseOptions& options) {
+    const auto query = query_of(options);
+    if (!query) return fail(query.error());
+
+    ChosenRuns runs;
+    runs.by_name = query->ids.empty();
+    runs.pooled = !runs.by_name || !options.names.empty() || !options.comments.empty();
+    if (options.list) runs.list.emplace();
+    const auto unseen = for_each_run(*query, SiteHabits::of(read_site()), [&](JobRecord&& run) {
+        const auto chosen = [](const std::vector<std::string>& patterns, std::string_view text) {
+            return patterns.empty() || matches_any(patterns, text);
+        };
+        if (chosen(options.names, *run.facts().name) &&
+            chosen(options.comments, run.account->comment)) {
+            runs.add(run);
         }
-        if (!name || as_stored(*job.facts.name) == as_stored(*name)) series.add(job, assess(job));
     });
-    if (!asked) return fail(asked.error());
-
-    const bool filtered = name || options.user || options.since;
-    if (!unseen->empty() && !filtered) return fail(no_such_job(*unseen->begin()));
-    if (series.runs > 0) return series;
-    return fail(series.unfinished > 0
-                    ? "none of these jobs has ended; ask again later, or use 'highwater show'"
-                    : "no run matches; check --name and --user, or look further back with --since");
+    if (!unseen) return fail(unseen.error());
+    if (!unseen->empty() && !options.filters()) return fail(no_such_job(*unseen->begin()));
+    if (runs.all.counts().runs == 0) return fail(nothing_to_advise_on(options, runs.all.counts()));
+    return runs;
 }
 
 Result<Status> run_advise(const AdviseOptions& options) {
-    const auto series = gather(options);
-    if (!series) return fail(series.error());
+    const auto runs = gather(options);
+    if (!runs) return fail(runs.error());
     if (options.format == "json") {
-        print(series_json(*series));
+        print(advice_json(*runs));
     } else {
-        print_report(series_lines(*series));
+        print_report(advice_lines(*runs, standard_output().charset));
     }
     return Status::fine;
+}
+
+// CLI11's own binding of a vector would split a value that is in brackets.
+CLI::Option* add_patterns(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& patterns, const std::string& help) {
+    const auto store = [&patterns](const CLI::results_t& values) {
+        patterns = values;
+        return true;
+    };
+    return command.add_option(name, store, help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->type_name("PATTERN");
 }
 
 }  // namespace
 
 Action declare_advise(CLI::App& command) {
-    command.description("One --mem for an array or a series of runs");
+    command.description("What to ask for, from an array or a series of runs");
     command.footer(
         "Examples:\n"
+        "  highwater advise                  # each name among your jobs of the last 30 days\n"
         "  highwater advise 123              # every task of the array\n"
-        "  highwater advise 123 130 131_4\n"
-        "  highwater advise --name=align --since=2025-01-31");
+        "  highwater advise 130 '131_[1-4]' --list\n"
+        "  highwater advise --name='align*,sort' --since=2025-01-31");
     const auto options = std::make_shared<AdviseOptions>();
-    command.add_option("JOB", options->jobs, "Jobs or whole arrays")->type_name("");
-    add_text(command, "--name", options->name, "Only jobs of this name")->type_name("NAME");
+    command.add_option("JOB", options->jobs, "Jobs, arrays, ranges of tasks or SLUIDs")
+        ->type_name("");
+    add_patterns(command, "--name", options->names, "Only jobs of these names; * and ? match any");
+    add_patterns(command, "--comment", options->comments, "Only jobs with such a comment");
     add_text(command, "-u,--user", options->user,
              "Only this user's jobs (default yours; for root, everyone's)")
         ->type_name("USER");
     add_text(command, "-S,--since", options->since,
              "An age such as 7d, or a date (default 30d without JOB)")
         ->type_name("WHEN");
-    add_choice(command, "--format", options->format, "text (the default) or json", {"text", "json"})
-        ->type_name("FORMAT");
+    add_text(command, "-M,--clusters", options->clusters, "Ask about these clusters, or all")
+        ->type_name("NAMES");
+    command.add_flag("--list", options->list, "Also list each run");
+    add_format(command, options->format);
     add_timeout(command, options->timeout);
     return [options] { return run_advise(*options); };
 }

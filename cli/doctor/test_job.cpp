@@ -40,12 +40,12 @@ Result<std::uint32_t> run_job() {
 
 Result<Bytes> from_sacct(std::uint32_t id) {
     std::optional<Bytes> found;
-    const auto asked =
-        for_each_accounted_job({fmt::format("--jobs={}", id)}, 20s, [&](AccountedJob&& job) {
-            for (const AccountedStep& step : job.steps) {
-                if (step.id == "0") found = step.figures.task;
-            }
-        });
+    const RunQuery query{.ids = {std::to_string(id)}, .time_limit = 20s};
+    const auto asked = for_each_run(query, {}, [&](JobRecord&& job) {
+        for (const StepRecord& step : job.largest().steps) {
+            if (step.id == "0") found = step.account->largest_task;
+        }
+    });
     if (!asked) return fail(asked.error());
     if (!found) return fail("sacct has no MaxRSS for it");
     return *found;

@@ -115,10 +115,9 @@ private:
         }
         if (record_.partial()) text += " so far";
         if (record_.source == Source::pss) text += "; sampled PSS";
-        if (const auto advice = advise(record_); advice && record_.job.node_count <= 1U) {
-            text += fmt::format("; next time {}--mem{}={}", advice->more_than ? "at least " : "",
-                                advice->mem_per_cpu ? "-per-cpu" : "",
-                                mem_option_text(advice->mem_per_cpu.value_or(advice->mem)));
+        if (const auto advice = advise(JobRecord::of(record_))) {
+            text += fmt::format("; next time {}{}", advice->is_minimum() ? "at least " : "",
+                                option_text(advice->option));
         }
         return text;
     }

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "cli/jobs/records.hpp"
 #include "cli/options.hpp"
@@ -8,6 +10,8 @@
 #include "cli/shell/terminal.hpp"
 #include "cli/show/accounted_report.hpp"
 #include "cli/show/export.hpp"
+#include "common/advice/series.hpp"
+#include "common/slurm/accounting.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -60,9 +64,10 @@ public:
     }
 
 private:
-    // A node knows only itself, and a person wants the --mem for the whole job.
+    // A node knows only itself and one run, and a person wants the advice for the whole job.
     [[nodiscard]] bool accounting_follows(const Record& record) const {
-        return target_.id && options_.from.empty() && !notation_ && record.job.node_count > 1U;
+        return target_.id && options_.from.empty() && !notation_ &&
+               (record.job.node_count > 1U || record.job.restart_count > 0U);
     }
 
     Result<> show_record(const FoundRecord& found, std::string_view origin) const {
@@ -70,10 +75,13 @@ private:
         const auto step = find_step(record, target_.step());
         if (!step) return fail(step.error());
         if (notation_) {
-            print(exported(found, origin, *step, *notation_));
+            const JobRecord job = JobRecord::of(record, found.live);
+            const Suggestion suggestion = origin == "node" ? suggestion_for_node(record, found.live)
+                                                           : suggestion_of(advise(job));
+            print(exported({job, *step, std::string(origin), suggestion}, *notation_));
             return {};
         }
-        Lines lines = report_lines(record, *step, charset_);
+        Lines lines = report_lines(record, *step, charset_, found.live);
         if (accounting_follows(record) && lines.back().starts_with("  next time")) lines.pop_back();
         const auto add = [&](std::string_view label, const std::string& text) {
             lines.push_back(labelled(label, printable(text, charset_)));
@@ -89,60 +97,68 @@ private:
         return {};
     }
 
-    struct Family {
-        AccountedJob job;
-        std::uint64_t size = 0;  // with the rest of its array or heterogeneous job
+    struct Accounted {
+        std::vector<JobRecord> runs;     // more than one if the job was requeued
+        std::set<std::uint32_t> family;  // with the rest of its array or heterogeneous job
     };
 
-    Result<Family> ask_accounting() const {
+    Result<Accounted> ask_accounting() const {
         const JobId& id = *target_.id;
-        std::optional<AccountedJob> match;
-        std::uint64_t size = 0;
-        const auto asked = for_each_accounted_job({"--jobs=" + id.job_text()}, options_.timeout,
-                                                  [&](AccountedJob&& job) {
-                                                      ++size;
-                                                      if (id.names(job.facts))
-                                                          match = std::move(job);
-                                                  });
+        const RunQuery query{
+            .ids = {id.job_text()}, .time_limit = options_.timeout, .with_running_steps = id};
+        Accounted found;
+        const auto asked = for_each_run(query, SiteHabits::of(site_), [&](JobRecord&& run) {
+            found.family.insert(run.facts().id);
+            if (id.names(run.facts()) && !run.largest().steps.empty()) {
+                found.runs.push_back(std::move(run));
+            }
+        });
         if (!asked) return fail(asked.error());
-        if (size == 0) return fail(no_such_job(id.job_text()));
-        if (!match || !match->started || match->steps.empty()) {
-            return fail(fmt::format(
-                "job {} has not run a step; {}", id.job_text(),
-                size > 1 ? "for an array use 'highwater advise'" : "ask again once it has"));
-        }
-        // Without an answer the running steps stay unknown, and the report says so.
-        if (match->running()) static_cast<void>(add_running_steps(*match, options_.timeout));
-        return Family{std::move(*match), size};
+        if (found.family.empty()) return fail(no_such_job(id.job_text()));
+        if (!found.runs.empty()) return found;
+        return fail(fmt::format("job {} has not run a step; {}", id.job_text(),
+                                found.family.size() > 1 ? "for an array use 'highwater advise'"
+                                                        : "ask again once it has"));
+    }
+
+    static std::optional<Advice> advise_on_runs(const std::vector<JobRecord>& runs) {
+        if (runs.size() == 1 || runs.back().running) return advise(runs.back());
+        Series series;
+        for (const JobRecord& run : runs) series.add("", run, advise(run));
+        const auto highest = series.advice();
+        return highest ? std::optional(highest->advice) : std::nullopt;
     }
 
     Result<> show_accounting() const {
-        const auto family = ask_accounting();
-        if (!family) return fail(family.error());
-        const AccountedJob& job = family->job;
-
-        const AccountedStep* step = nullptr;
-        if (const std::string name = target_.step(); !name.empty()) {
-            const auto found = std::ranges::find(job.steps, name, &AccountedStep::id);
-            if (found == job.steps.end()) {
-                return fail(fmt::format("job {} has no step {}; leave the step out to list them",
-                                        target_.id->job_text(), name));
-            }
-            step = &*found;
+        const auto found = ask_accounting();
+        if (!found) return fail(found.error());
+        const JobRecord& job = found->runs.back();
+        const auto step = find_step(job.largest(), target_.step());
+        if (!step) {
+            return fail(fmt::format("job {} has no step {}; leave the step out to list them",
+                                    target_.id->job_text(), target_.step()));
         }
-        const Assessor assess = Assessor::of(site_);
+        const auto advice = advise_on_runs(found->runs);
         if (notation_) {
-            print(exported(job, step, assess(job), assess.headroom_percent, *notation_));
+            print(exported({job, *step, "accounting", suggestion_of(advice)}, *notation_));
             return {};
         }
-        Lines lines = accounted_lines(job, step, assess(job), charset_);
-        if (family->size > 1 && job.facts.array_id) {
-            lines.push_back(labelled("array", fmt::format("'highwater advise {}' covers every task",
-                                                          *job.facts.array_id)));
-        } else if (family->size > 1 && job.facts.het_leader) {
+        Lines lines = accounted_lines(job, *step, advice, charset_);
+        if (const std::size_t earlier = found->runs.size() - 1; earlier > 0) {
+            const auto killed = std::count_if(found->runs.begin(), found->runs.end() - 1,
+                                              std::mem_fn(&JobRecord::out_of_memory));
+            lines.push_back(labelled(
+                "requeued", fmt::format("the advice also weighs {}, of which {} ran out of memory",
+                                        counted(earlier, "earlier run"), killed)));
+        }
+        const JobFacts& facts = job.facts();
+        if (found->family.size() > 1 && facts.array_id) {
+            lines.push_back(labelled(
+                "array", fmt::format("'highwater advise {}' covers every task", *facts.array_id)));
+        } else if (found->family.size() > 1 && facts.het_leader) {
             lines.push_back(
                 labelled("components", fmt::format("{0}+0 to {0}+{1}, each with its own --mem",
-                                                   *job.facts.het_leader, family->size - 1)));
+                                                   *facts.het_leader, found->family.size() - 1)));
         }
         lines.push_back(labelled("source", "Slurm's accounting"));
         print_report(lines);

@@ -78,6 +78,7 @@ void keys(auto& key, A<Usage> auto& usage) {
     key("limit_hits", usage.limit_hits);
     key("oom_kills", usage.oom_kills);
     key("oom_victims", usage.oom_victims);
+    key("read_bytes", usage.read);
     key("refaulted_bytes", usage.refaulted);
     key("pressure_some_seconds", usage.some_stalled);
     key("pressure_full_seconds", usage.all_stalled);

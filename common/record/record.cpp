@@ -72,7 +72,8 @@ void merge_usage(Usage& usage, const Usage& other) {
     keep_larger(usage.pss_peak, other.pss_peak);
     keep_larger(usage.huge_pages_peak, other.huge_pages_peak);
 
-    // Each step reports only its own CPU time and its own kills.
+    // Each step reports only its own CPU time, reading and kills.
+    usage.read = sum_of_known(usage.read, other.read);
     usage.cpu = sum_of_known(usage.cpu, other.cpu);
     usage.oom_kills = sum_of_known(usage.oom_kills, other.oom_kills);
     auto& victims = usage.oom_victims;

@@ -50,6 +50,7 @@ struct Usage {
     std::optional<Bytes> locked_files;  // only those that another cgroup was charged for
     std::optional<Bytes> pss_peak;
     std::optional<Bytes> huge_pages_peak;  // hugetlbfs, which is no part of the need
+    std::optional<Bytes> read;             // by read() and its like, from cache or not
     std::optional<std::uint64_t> oom_kills;
     std::vector<OomVictim> oom_victims;
 };
@@ -90,6 +91,7 @@ struct StepAccount {
     std::optional<Bytes> largest_task;  // MaxRSS
     std::optional<Bytes> all_tasks;     // the sum of every task's peak
     std::optional<Bytes> job_on_node;   // the most that the whole job needed on one of its nodes
+    Bytes mapped_files_at_most;         // stands in where no node handed their size on
     std::optional<OomScope> oom_scope;  // if it was killed, and a node could tell at which limit
 
     // After a kill at the limit of its `own_option`: what the node worked out for that option.

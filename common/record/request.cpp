@@ -58,4 +58,24 @@ std::vector<MemoryOption> memory_options_in(const std::vector<std::string_view>&
     return options;
 }
 
+std::optional<MemoryOption> option_in_environment(const std::vector<std::string_view>& variables,
+                                                  const NodeShare& share) {
+    constexpr std::array<std::string_view, 3> names{"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU",
+                                                    "SLURM_MEM_PER_GPU"};
+    std::optional<MemoryOption> found;
+    for (std::string_view value : variables) {
+        const auto* const name = std::ranges::find(names, take_until(value, '='));
+        const auto size = name != names.end() ? option_size(value) : std::nullopt;
+        if (!size) continue;
+
+        const MemoryOption option{static_cast<Per>(name - names.begin()), *size};
+        const std::uint64_t units = option.units_in(share.memory);
+        if (option.size * units != share.memory) continue;
+        if (option.per == Per::cpu && (units < share.cores || units > share.cpus)) continue;
+        if (option.per == Per::gpu && units != share.gpus.value_or(units)) continue;
+        found = option;
+    }
+    return found;
+}
+
 }  // namespace highwater

@@ -33,4 +33,19 @@ std::string option_text(const MemoryOption& option);
 // --mem=0, which means all that there is, is left out.
 std::vector<MemoryOption> memory_options_in(const std::vector<std::string_view>& words);
 
+// What Slurm has allocated to a job on one node.
+struct NodeShare {
+    Bytes memory;
+    std::uint64_t cores = 0;
+    std::uint64_t cpus = 0;  // on those cores, though the job may be charged for fewer
+    std::optional<std::uint64_t> gpus;
+};
+
+// The form of a job's request, from its environment as "NAME=value". Slurm sets one of
+// SLURM_MEM_PER_NODE, _CPU and _GPU, but leaves in place any other that came from the job that
+// submitted this one. So a variable counts only if it explains the allocation. If two do, the
+// later is Slurm's, since new variables are appended.
+std::optional<MemoryOption> option_in_environment(const std::vector<std::string_view>& variables,
+                                                  const NodeShare& share);
+
 }  // namespace highwater

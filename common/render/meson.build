@@ -1,4 +1,5 @@
 common_sources += files(
+  'advice_text.cpp',
   'format.cpp',
   'report.cpp',
 )

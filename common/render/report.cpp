@@ -4,19 +4,20 @@
 
 #include <algorithm>
 
-#include "common/advice/advice.hpp"
+#include "common/advice/room.hpp"
 #include "common/base/text.hpp"
+#include "common/render/advice_text.hpp"
 
 namespace highwater {
 namespace {
 
 class Report {
 public:
-    Report(const Record& record, const StepRecord* step, Charset charset)
+    Report(const Record& record, const StepRecord* step, Charset charset, bool running = false)
         : record_(record),
           step_(step),
           usage_(step != nullptr ? step->usage : record.usage),
-          advice_(advise(record)),
+          advice_(advise(JobRecord::of(record, running))),
           charset_(charset) {}
 
     [[nodiscard]] Lines whole() const {
@@ -28,7 +29,8 @@ public:
         add(lines, "over time", over_time());
         add(lines, "at peak", at_peak());
         add(lines, "largest", largest());
-        add(lines, "cache", cache());
+        const std::string files = squeezed() ? "" : mapped_files_text(usage_);
+        add(lines, files.empty() ? "cache" : "files", files.empty() ? cache() : files);
         add(lines, "NUMA", remote_memory());
         add(lines, "bounds", bounds());
         add(lines, "note", caveat());
@@ -38,11 +40,12 @@ public:
 
     [[nodiscard]] Lines on_kills() const {
         Lines lines{fmt::format("{} ran out of memory: {}", subject(), kills())};
-        add(lines, "just before", at_peak());
-        if (usage_.need) {
+        const Usage& full = hit_job_limit() ? record_.usage : usage_;
+        add(lines, "just before", filling(full));
+        if (full.need) {
             add(lines, "true need",
-                fmt::format("at least {}; it was cut short there",
-                            size_text(usage_.need->estimate)));
+                fmt::format("at least {}{}; it was cut short there", size_text(full.need->estimate),
+                            held_elsewhere(full).empty() ? "" : " for the job"));
         }
         add(lines, "next time", next_time());
         return lines;
@@ -54,6 +57,10 @@ private:
     }
 
     [[nodiscard]] bool killed() const { return usage_.oom_kills > 0U; }
+    [[nodiscard]] bool squeezed() const { return !killed() && cache_shortfall(record_.usage); }
+    [[nodiscard]] bool hit_job_limit() const {
+        return step_ != nullptr && oom_scope_of(record_, *step_) == OomScope::job;
+    }
     [[nodiscard]] bool on_many_nodes() const { return record_.job.node_count > 1U; }
 
     [[nodiscard]] std::string subject() const {
@@ -67,10 +74,12 @@ private:
 
     [[nodiscard]] std::string headline() const {
         const Bytes need = usage_.need->estimate;
-        std::string line =
-            fmt::format("{} needed {}{}", subject(), killed() ? "at least " : "", size_text(need));
-        auto allowed = record_.job.requested ? record_.job.requested : record_.usage.limit;
-        if (step_ != nullptr && usage_.limit && usage_.limit < allowed) allowed = usage_.limit;
+        const bool unfinished =
+            step_ != nullptr ? step_->ending > Ending::completed : ended_early(record_);
+        std::string line = fmt::format("{} needed {}{}", subject(),
+                                       killed() || unfinished ? "at least " : "", size_text(need));
+        auto allowed = step_ != nullptr ? share_of(record_, *step_) : record_.job.requested;
+        if (!allowed) allowed = usage_.limit;
         if (allowed > Bytes{}) {
             line += fmt::format(", {:.0f}% of the {} requested", 100 * ratio(need, *allowed),
                                 mem_option_text(*allowed));
@@ -114,11 +123,42 @@ private:
 
     [[nodiscard]] std::string at_peak() const {
         if (!usage_.peak || record_.source == Source::pss) return {};
+        if (killed()) return filling(hit_job_limit() ? record_.usage : usage_);
         std::string text = breakdown_text(usage_.peak->held);
         if (usage_.huge_pages_peak > Bytes{}) {
             text += fmt::format("; also {} of huge pages", size_text(*usage_.huge_pages_peak));
         }
         return text;
+    }
+
+    [[nodiscard]] std::string held_elsewhere(const Usage& full) const {
+        if (!full.need || !usage_.need) return {};
+        const Bytes elsewhere = full.need->estimate - usage_.need->estimate;
+        if (elsewhere < std::max(mib(8), full.need->estimate / 20)) return {};
+        return fmt::format("; {} of that was held outside this step", size_text(elsewhere));
+    }
+
+    // What filled the limit that was hit. The parts add up to it, whoever in the job held them.
+    [[nodiscard]] std::string filling(const Usage& full) const {
+        if (!full.peak || record_.source == Source::pss) return {};
+        const Breakdown& held = full.peak->held;
+        std::string text = breakdown_text(held);
+        Bytes rest = full.limit.value_or(Bytes{}) - held.need();
+        const auto take = [&](Bytes most, std::string_view what) {
+            const Bytes part = std::min(rest, most);
+            if (part >= mib(1)) text += fmt::format(", {} {}", size_text(part), what);
+            rest = rest - part;
+        };
+        const bool job_is_full = &full == &record_.usage;
+        const bool at_limit = step_ != nullptr ? oom_scope_of(record_, *step_) != OomScope::node
+                                               : killed_by_request(record_);
+        if (at_limit) {
+            if (job_is_full) take(record_.stepd.value_or(Bytes{}), "slurmstepd");
+            take(full.dirty_peak.value_or(Bytes{}), "files yet to be written");
+            if (rest > full.limit.value_or(Bytes{}) / 20)
+                take(rest, "taken since the last reading");
+        }
+        return text + held_elsewhere(full);
     }
 
     // For the job, the step that held the most speaks.
@@ -143,10 +183,10 @@ private:
     }
 
     [[nodiscard]] std::string cache() const {
-        if (advice_ && advice_->with_cache) {
-            const std::string cure = on_many_nodes()
-                                         ? "more memory"
-                                         : "asking for " + mem_option_text(*advice_->with_cache);
+        if (squeezed()) {
+            const std::string cure = advice_ && advice_->with_cache
+                                         ? "asking for " + mem_option_text(*advice_->with_cache)
+                                         : "more memory";
             return fmt::format("squeezed: {} had to be read again; {} may be faster",
                                size_text(*record_.usage.refaulted), cure);
         }
@@ -193,13 +233,15 @@ private:
                                record_.job.id);
         }
         if (!advice_) return {};
-        std::string option = advice_->mem_per_cpu
-                                 ? "--mem-per-cpu=" + mem_option_text(*advice_->mem_per_cpu)
-                                 : "--mem=" + mem_option_text(advice_->mem);
-        if (!advice_->more_than) return option;
-        if (!killed()) return "at least " + option;
-        return fmt::format("more than {}: at least {}, and double it if it is killed again",
-                           size_text(usage_.need ? usage_.need->estimate : Bytes{}), option);
+        const bool one_of_several = step_ != nullptr && record_.steps.size() == 1 &&
+                                    step_->id != "batch" && step_->request.share &&
+                                    !step_->request.whole_job;
+        if (!one_of_several || advice_->is_minimum()) return advice_text(*advice_);
+
+        // This record has not seen the job's other steps.
+        if (const auto own = advise(record_, *step_))
+            return option_text(own->option) + " for this srun";
+        return advice_text(*advice_) + " going by this step alone";
     }
 
     const Record& record_;
@@ -211,8 +253,8 @@ private:
 
 }  // namespace
 
-Lines report_lines(const Record& record, const StepRecord* step, Charset charset) {
-    return Report(record, step, charset).whole();
+Lines report_lines(const Record& record, const StepRecord* step, Charset charset, bool running) {
+    return Report(record, step, charset, running).whole();
 }
 
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <map>
 #include <random>
 
 #include "common/base/program.hpp"
@@ -14,95 +14,13 @@ namespace highwater {
 namespace {
 
 using Text = std::string_view;
+using Options = std::vector<std::string>;
 
-// In the order of SacctParser::fields.
-struct Row {
-    Text id, raw_id, state, start, end, elapsed, nodes, tasks, allocated, uid, node_list;
-    Text in_max, in_max_node, in_total, out_max, name;
-};
+// sacct takes a list of ids as one argument, which Linux limits to 128 KiB.
+constexpr std::size_t most_ids_in_call = 5000;
 
-std::optional<Row> parse_row(Text line, Text delimiter) {
-    Row row;
-    for (Text* cell : {&row.id, &row.raw_id, &row.state, &row.start, &row.end, &row.elapsed,
-                       &row.nodes, &row.tasks, &row.allocated, &row.uid, &row.node_list,
-                       &row.in_max, &row.in_max_node, &row.in_total, &row.out_max}) {
-        const auto end = line.find(delimiter);
-        if (end == Text::npos) return std::nullopt;
-        *cell = line.substr(0, end);
-        line.remove_prefix(end + delimiter.size());
-    }
-    row.name = line;
-    return row;
-}
-
-// From a list such as "cpu=00:00:01,mem=2048".
-Text tres(Text list, Text name) {
-    while (!list.empty()) {
-        Text item = take_until(list, ',');
-        if (take_until(item, '=') == name) return item;
-    }
-    return {};
-}
-
-// Usage is in bare bytes. Slurm stores 0 for a task that ended before its first poll.
-std::optional<Bytes> tres_size(Text list, Text name) {
-    const Text text = tres(list, name);
-    const auto count = parse_number(text);
-    const auto size = count ? Bytes{*count} : parse_size(text);
-    return size > Bytes{} ? size : std::nullopt;
-}
-
-// "Unknown" and "None" stand for times that have not come.
-std::optional<WallTime> parse_time(Text text) {
-    const auto seconds = parse_number<std::uint32_t>(text);
-    if (!seconds) return std::nullopt;
-    return WallTime(std::chrono::seconds(*seconds));
-}
-
-std::uint32_t at_least_one(Text text) {
-    return std::max(1U, parse_number<std::uint32_t>(text).value_or(1));
-}
-
-StepFigures parse_figures(Text in_max, Text in_max_node, Text in_total, Text out_max) {
-    const auto node = tres_size(in_max, "fs/mem_node");
-    return {.task = tres_size(in_max, "mem"),
-            .low = tres_size(in_max, "fs/mem_low"),
-            .high = tres_size(in_max, "fs/mem_high"),
-            .pss = tres_size(in_max, "fs/mem_pss"),
-            .charged = tres_size(out_max, "mem"),
-            .all_tasks = tres_size(in_total, "mem"),
-            .node = node,
-            .fullest_node = std::string(tres(in_max_node, node ? "fs/mem_node" : "mem"))};
-}
-
-Allocation parse_allocation(Row row) {
-    return {.state = std::string(take_until(row.state, ' ')),
-            .started = parse_time(row.start),
-            .ended = parse_time(row.end),
-            .nodes = at_least_one(row.nodes),
-            .memory = tres_size(row.allocated, "mem")};
-}
-
-AccountedJob parse_job(const Row& row) {
-    AccountedJob job{parse_allocation(row), {}, {}, {}};
-    job.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(row.elapsed).value_or(0));
-
-    JobFacts& facts = job.facts;
-    facts.id = parse_number<std::uint32_t>(row.raw_id).value_or(0);
-    facts.node = row.node_list;
-    facts.uid = parse_number<uid_t>(row.uid).value_or(0);
-    facts.name = row.name;
-    facts.node_count = job.nodes;
-    facts.requested = job.memory_per_node();
-
-    // The tasks of an array that have yet to start share one row, such as "123_[4-9]".
-    const auto id = JobId::parse(row.id).value_or(JobId{});
-    facts.array_task = id.array_task;
-    facts.het_offset = id.het_offset;
-    if (id.array_task) facts.array_id = id.number;
-    if (id.het_offset) facts.het_leader = id.number;
-    return job;
-}
+// A SLUID is a number in Crockford's base 32.
+constexpr Text sluid_digits = "0123456789abcdefghjkmnpqrstvwxyz";
 
 // sacct escapes nothing, so only a delimiter that nobody can foresee keeps a name in its cell.
 std::string random_delimiter() {
@@ -123,6 +41,8 @@ Error with_cure(const Error& error) {
         cure = "give --since a recent date such as 2025-01-31, or an age such as 7d";
     } else if (says("user id")) {
         cure = "check the name given to --user";
+    } else if (says("SLUID")) {
+        cure = "SLUIDs need Slurm 24.11 or later, so give the job's number";
     } else if (says("configuration")) {
         cure = "run this on a host of the cluster, or set SLURM_CONF";
     }
@@ -131,71 +51,235 @@ Error with_cure(const Error& error) {
             error.code};
 }
 
+// Above its ten lowest bits, a SLUID holds 42 of the time at which it was made, in milliseconds.
+std::int64_t second_of_sluid(Text sluid) {
+    std::uint64_t bits = 0;
+    for (const char digit : lower_case(sluid.substr(1)))
+        bits = bits << 5U | sluid_digits.find(digit);
+    return static_cast<std::int64_t>((bits >> 10U & 0x3ff'ffff'ffffU) / 1000);
+}
+
+std::string jobs_option(const std::vector<std::string>& ids) {
+    return "--jobs=" + joined(ids, ",");
+}
+
+// One job on one cluster.
+using JobKey = std::pair<std::string, std::uint32_t>;
+
+class RunReader {
+public:
+    RunReader(const RunQuery& query, const SiteHabits& site,
+              const std::function<void(JobRecord&&)>& take)
+        : query_(query), site_(site), take_(take), unseen_(query.ids) {}
+
+    Result<std::set<std::string>> read() {
+        auto done = resolve_ids();
+        if (!done) return fail(done.error());
+        if (ids_.empty() && !query_.ids.empty()) return unseen_;
+
+        Options chosen;
+        if (!ids_.empty()) chosen.push_back(jobs_option(ids_));
+        if (query_.names) chosen.push_back("--name=" + *query_.names);
+        if (query_.user) chosen.push_back("--user=" + *query_.user);
+        if (query_.since) {
+            chosen.push_back("--starttime=" + *query_.since);
+            done = read_straddling(chosen);
+        }
+        return done
+            .and_then([&] {
+                return read_runs(chosen,
+                                 [&](const JobKey& job) { return !straddling_.contains(job); });
+            })
+            .map([&] { return unseen_; });
+    }
+
+private:
+    Result<> call_sacct(Text fields, const Options& options,
+                        const std::function<void(Text)>& take_line) const {
+        Program sacct{{"sacct", "--noheader", "--parsable2", "--noconvert", "--duplicates",
+                       "--delimiter=" + delimiter_, fmt::format("--format={}", fields)},
+                      query_.time_limit,
+                      {"SLURM_TIME_FORMAT=%s"}};
+        if (query_.clusters) sacct.words.push_back("--clusters=" + *query_.clusters);
+        sacct.words.insert(sacct.words.end(), options.begin(), options.end());
+        return for_each_line(sacct, take_line).map_error(with_cure);
+    }
+
+    // Jobs' rows alone, which cost slurmdbd far less than with their steps.
+    struct Listed {
+        JobKey job;
+        std::uint32_t submitted = 0;
+        std::string rest;
+    };
+    Result<> list_jobs(Text more_fields, Options options,
+                       const std::function<void(const Listed&)>& take) const {
+        options.emplace_back("--allocations");
+        const std::string fields = fmt::format("JobIDRaw,Submit,Cluster,{}", more_fields);
+        return call_sacct(fields, options, [&](Text line) {
+            const auto next = [&] {
+                const Text cell = line.substr(0, line.find(delimiter_));
+                line.remove_prefix(std::min(line.size(), cell.size() + delimiter_.size()));
+                return cell;
+            };
+            if (line.find(delimiter_) == Text::npos) return;  // the rest of a name
+            const auto id = parse_number<std::uint32_t>(next());
+            const auto submitted = parse_number<std::uint32_t>(next());
+            const std::string cluster(next());
+            if (id) take({{cluster, *id}, submitted.value_or(0), std::string(line)});
+        });
+    }
+
+    Result<> resolve_ids() {
+        std::map<std::string, std::string> sluids;  // by their spelling in lower case
+        for (const std::string& id : query_.ids) {
+            if (is_sluid(id)) {
+                sluids[lower_case(id)] = id;
+            } else {
+                ids_.push_back(id);
+            }
+        }
+        return find_reused_ids().and_then([&] { return find_sluids(sluids); });
+    }
+
+    // Slurm's ids wrap around, and --duplicates also brings the unrelated jobs that had an id
+    // before. A requeued job keeps its owner and its name.
+    Result<> find_reused_ids() {
+        if (ids_.empty()) return {};
+        std::set<std::uint32_t> numbers;
+        for (const std::string& id : ids_)
+            numbers.insert(JobId::parse(id).value_or(JobId{}).number);
+        std::map<JobKey, std::pair<std::string, std::uint32_t>> owners;
+        return list_jobs("UID,JobName", {jobs_option(ids_)}, [&](const Listed& row) {
+            if (!numbers.contains(row.job.second)) return;
+            auto& [owner, last_submitted] = owners.try_emplace(row.job, row.rest, 0).first->second;
+            if (std::exchange(owner, row.rest) != row.rest) reused_after_[row.job] = last_submitted;
+            last_submitted = row.submitted;
+        });
+    }
+
+    // Only Slurm 26.05 can look a SLUID up, but from 24.11 sacct can print it.
+    Result<> find_sluids(const std::map<std::string, std::string>& sluids) {
+        if (sluids.empty()) return {};
+        const std::int64_t now = wall_now().time_since_epoch() / 1s;
+        std::int64_t first = now;
+        for (const auto& [sluid, spelling] : sluids)
+            first = std::min(first, second_of_sluid(sluid));
+        constexpr std::int64_t clock_skew = 300;
+        Options window{
+            fmt::format("--starttime=now-{}seconds", std::min(now - 1, now - first + clock_skew))};
+        if (query_.user) window.push_back("--user=" + *query_.user);
+        return list_jobs("SLUID", window, [&](const Listed& row) {
+            const auto found = sluids.find(lower_case(row.rest));
+            if (found == sluids.end()) return;
+            unseen_.erase(found->second);
+            ids_.push_back(std::to_string(row.job.second));
+            runs_by_sluid_.emplace(row.job, WallTime(1s * row.submitted));
+        });
+    }
+
+    // sacct leaves out the steps that ended before --starttime, so the jobs that were running
+    // then are asked for by id. With --state, sacct's window is that one second.
+    Result<> read_straddling(Options chosen) {
+        chosen.emplace_back("--state=R,CD,F,CA,TO,OOM,NF,PR,RQ,RS");
+        auto done =
+            list_jobs("State", chosen, [&](const Listed& row) { straddling_.insert(row.job); });
+        std::set<std::uint32_t> numbers;
+        for (const JobKey& job : straddling_) numbers.insert(job.second);
+        for (auto next = numbers.begin(); done && next != numbers.end();) {
+            std::set<std::uint32_t> batch;
+            std::vector<std::string> ids;
+            for (; next != numbers.end() && batch.size() < most_ids_in_call; ++next) {
+                batch.insert(*next);
+                ids.push_back(std::to_string(*next));
+            }
+            Options options{jobs_option(ids)};
+            if (query_.user) options.push_back("--user=" + *query_.user);
+            done = read_runs(options, [&](const JobKey& job) {
+                return batch.contains(job.second) && straddling_.contains(job);
+            });
+        }
+        return done;
+    }
+
+    Result<> read_runs(const Options& options, const std::function<bool(const JobKey&)>& wanted) {
+        SacctParser parser(delimiter_, [&](SacctJob&& job) {
+            if (!wanted({job.cluster, job.facts.id}) || !was_asked_for(job)) return;
+            if (job.running() && query_.with_running_steps &&
+                query_.with_running_steps->names(job.facts))
+                add_running_steps(job);
+            take_(record_of(job, site_));
+        });
+        return call_sacct(SacctParser::fields, options, [&](Text line) { parser.add_line(line); })
+            .map([&] { parser.finish(); });
+    }
+
+    bool was_asked_for(const SacctJob& job) {
+        if (query_.ids.empty()) return true;
+        const JobId id = JobId::of(job.facts);
+        const auto reused = reused_after_.find({job.cluster, id.number});
+        if (reused != reused_after_.end() && job.submitted <= WallTime(1s * reused->second)) {
+            return false;
+        }
+        bool by_number = false;
+        for (const auto& text :
+             {id.job_text(), std::to_string(id.number), std::to_string(job.facts.id)}) {
+            by_number = by_number || query_.ids.contains(text);
+            unseen_.erase(text);
+        }
+        if (by_number || runs_by_sluid_.empty()) return true;
+
+        // A resize gives a run another SLUID, and another time of submission.
+        const auto [first, last] = runs_by_sluid_.equal_range({job.cluster, job.facts.id});
+        return std::any_of(first, last, [&](const auto& run) {
+            return run.second == job.submitted ||
+                   (run.second > job.submitted && (!job.ended || run.second < job.ended));
+        });
+    }
+
+    // The nodes answer only the job's owner and operators. For others these steps stay unknown.
+    void add_running_steps(SacctJob& job) const {
+        if (query_.clusters) return;  // sstat knows only the local cluster
+        const Program sstat{{"sstat", "--noheader", "--parsable2", "--noconvert", "--allsteps",
+                             "--format=JobID,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageOutMax",
+                             fmt::format("--jobs={}", job.facts.id)},
+                            query_.time_limit};
+        static_cast<void>(for_each_line(sstat, [&](Text line) {
+            // For an array's own id, sstat lists the steps of all its tasks.
+            const auto id = JobId::parse(take_until(line, '|'));
+            if (!id || !id->names(job.facts)) return;
+            const auto step = std::ranges::find(job.steps, id->step, &SacctStep::id);
+            if (step == job.steps.end() || !step->running()) return;
+
+            // sstat's total is of the present values, not of the peaks, so it bounds nothing.
+            const Text in_max = take_until(line, '|');
+            const Text in_max_node = take_until(line, '|');
+            step->figures = parse_running_figures(in_max, in_max_node, line);
+        }));
+    }
+
+    const RunQuery& query_;
+    const SiteHabits& site_;
+    const std::function<void(JobRecord&&)>& take_;
+    std::string delimiter_ = random_delimiter();
+    std::vector<std::string> ids_;
+    std::set<std::string> unseen_;
+    std::map<JobKey, std::uint32_t> reused_after_;
+    std::multimap<JobKey, WallTime> runs_by_sluid_;
+    std::set<JobKey> straddling_;
+};
+
 }  // namespace
 
-std::optional<Bytes> Allocation::memory_per_node() const {
-    if (!memory) return std::nullopt;
-    return rounded_up(*memory / nodes, mib(1));
+Result<std::set<std::string>> for_each_run(const RunQuery& query, const SiteHabits& site,
+                                           const std::function<void(JobRecord&&)>& take) {
+    return RunReader(query, site, take).read();
 }
 
-void SacctParser::add_line(Text line) {
-    const auto row = parse_row(line, delimiter_);
-    if (!row) {
-        constexpr std::size_t longest_name = 4096;
-        if (job_ && job_->steps.empty() && job_->facts.name->size() < longest_name) {
-            job_->facts.name->append("\n").append(line);
-        }
-        return;
-    }
-    const auto dot = row->id.find('.');
-    if (dot == Text::npos) {
-        finish();
-        job_ = parse_job(*row);
-    } else if (job_) {
-        job_->steps.push_back(
-            {parse_allocation(*row), std::string(row->id.substr(dot + 1)), at_least_one(row->tasks),
-             parse_figures(row->in_max, row->in_max_node, row->in_total, row->out_max)});
-    }
-}
-
-void SacctParser::finish() {
-    if (job_) take_(std::move(*job_));
-    job_.reset();
-}
-
-Result<> for_each_accounted_job(const std::vector<std::string>& selection, Milliseconds time_limit,
-                                const JobHandler& take) {
-    const std::string delimiter = random_delimiter();
-    Program sacct{{"sacct", "--noheader", "--parsable2", "--noconvert", "--delimiter=" + delimiter,
-                   fmt::format("--format={}", SacctParser::fields)},
-                  time_limit,
-                  {"SLURM_TIME_FORMAT=%s"}};
-    sacct.words.insert(sacct.words.end(), selection.begin(), selection.end());
-
-    SacctParser parser(delimiter, take);
-    const auto ran = for_each_line(sacct, [&](Text line) { parser.add_line(line); });
-    if (!ran) return fail(with_cure(ran.error()));
-    parser.finish();
-    return {};
-}
-
-Result<> add_running_steps(AccountedJob& job, Milliseconds time_limit) {
-    const Program sstat{{"sstat", "--noheader", "--parsable2", "--noconvert", "--allsteps",
-                         "--format=JobID,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageOutMax",
-                         fmt::format("--jobs={}", job.facts.id)},
-                        time_limit};
-    return for_each_line(sstat, [&](Text line) {
-        // For an array's own id, sstat lists the steps of all its tasks.
-        const auto id = JobId::parse(take_until(line, '|'));
-        if (!id || !id->names(job.facts)) return;
-        const auto step = std::ranges::find(job.steps, id->step, &AccountedStep::id);
-        if (step == job.steps.end() || !step->running()) return;
-
-        // sstat's total is of the present values, not of the peaks, so it bounds nothing.
-        const Text in_max = take_until(line, '|');
-        const Text in_max_node = take_until(line, '|');
-        step->figures = parse_figures(in_max, in_max_node, "", line);
-    });
+bool is_sluid(Text text) {
+    constexpr std::size_t length = 14;
+    const std::string lower = lower_case(text);
+    return lower.size() == length && lower[0] == 's' &&
+           lower.find_first_not_of(sluid_digits, 1) == std::string::npos;
 }
 
 Error no_such_job(Text id) {

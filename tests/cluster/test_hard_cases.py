@@ -102,4 +102,4 @@ def test_what_was_swapped_out_was_needed(cluster: Cluster) -> None:
 def test_a_job_that_rereads_evicted_cache_is_told_to_make_room(cluster: Cluster) -> None:
     script = f"exec burn hold 20 write {FILE} 90 repeat 4 {{ read {FILE} }}"
     record = cluster.sbatch(script, "--mem=70").record()
-    assert record["suggested_mem_mib"] < 70 < 110 <= record["suggested_with_cache_mib"]
+    assert record["suggested_mem_mib"] == 70 < 110 <= record["suggested_with_cache_mib"]

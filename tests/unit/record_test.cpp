@@ -105,29 +105,6 @@ TEST_CASE("of very many steps, a record lists the largest") {
     CHECK(std::ranges::count(job.steps, "99", &StepRecord::id) == 0);
 }
 
-TEST_CASE("the suggestion covers the need and the headroom, and little more") {
-    for (Bytes need = mib(1); need < gib(4096); need = scaled(need, 1.01)) {
-        const Bytes suggestion = suggest_mem(need, mib(2), 10);
-        CHECK(suggestion >= scaled(need + mib(2), 1.1));
-        CHECK(suggestion <= scaled(need, 1.25) + mib(32));
-    }
-    CHECK(mem_option_text(suggest_mem(mib(351), mib(2), 10)) == "400M");
-    CHECK(mem_option_text(suggest_mem(gib(20), mib(2), 50)) == "31G");
-}
-
-TEST_CASE("advice rests on the estimate, not on the low bound") {
-    Record record = step_record("0", 500);
-    record.usage.need = Need{mib(500), mib(50), mib(900)};
-    CHECK(advise(record).value().mem == mib(600));
-    CHECK(mentions(report(record), "50M to 900M: cache could have hidden a spike"));
-}
-
-TEST_CASE("a job that asked by CPU is answered by CPU") {
-    Record record = step_record("0", 351);
-    record.job.requested_per_cpu = mib(250);
-    CHECK(mentions(report(record), "--mem-per-cpu=100M"));
-}
-
 TEST_CASE("one node of several gives no --mem") {
     Record record = step_record("0", 351);
     record.job.node_count = 500;
@@ -139,18 +116,34 @@ TEST_CASE("after an OOM kill the need is a minimum") {
     const Record record = killed_at_limit("solver");
     CHECK(mentions(report(record), "needed at least 995M"));
     CHECK(mentions(report(record), "'solver' (pid 321) at the job's limit of 1000M"));
-    CHECK(mentions(report(record), "more than"));
-    CHECK(advise(record).value().mem > mib(1000));
+    CHECK(mentions(report(record), "next time   at least --mem="));
 }
 
-TEST_CASE("room for cache is advised only if rereading it cost time") {
-    Record record = step_record("0", 300);
-    record.usage.refaulted = gib(4);
-    record.usage.some_stalled = 1ms;
-    CHECK_FALSE(advise(record).value().with_cache);
-    record.usage.some_stalled = 300ms;
-    CHECK(advise(record).value().with_cache == mib(2000));
-    CHECK(mentions(report(record), "squeezed: 4.00G had to be read again"));
+TEST_CASE("a kill message accounts for the whole limit, whoever held it") {
+    Record record = killed_at_limit("solver");
+    record.stepd = mib(2);
+    record.usage.peak->held = {.anonymous = mib(300),
+                               .shared = mib(600),
+                               .locked = {},
+                               .kernel = {},
+                               .swap = {},
+                               .cache = {}};
+    record.usage.need->estimate = mib(900);
+    record.steps[0].usage.need->estimate = mib(300);
+    const Lines lines = oom_lines(record, record.steps[0], Charset::ascii);
+    CHECK(lines.at(1) ==
+          "  just before 300M anonymous, 600M shared and tmpfs, 2M slurmstepd, 98M taken since the "
+          "last reading; 600M of that was held outside this step");
+    CHECK(mentions(lines.at(2), "at least 900M for the job"));
+}
+
+TEST_CASE("the extern step's last moments do not make a finished job partial") {
+    Record job = step_record("extern", 1);
+    job.steps[0].partial = true;
+    CHECK(job.partial());
+    merge_into(job, step_record("batch", 100));
+    CHECK_FALSE(job.partial());
+    CHECK_FALSE(mentions(report(job), "at least"));
 }
 
 TEST_CASE("a report with much to say keeps to ten lines") {

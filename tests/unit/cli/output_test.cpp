@@ -28,13 +28,17 @@ Record killed_job(const std::string& name) {
     return record;
 }
 
+std::string env_of(const Record& record) {
+    return exported({JobRecord::of(record), nullptr, "file", {}}, Notation::env);
+}
+
 }  // namespace
 
 TEST_CASE("a shell reads any name back as it was, even through an unquoted eval") {
     const TempTree folder({{"';echo caught;'", ""}, {"x", ""}});
     const std::string name = GENERATE(as<std::string>{}, "<b>$(touch x)\"", "a|b", "it's `id`",
                                       "a * [x] ?", "\\", "grün", "~", "");
-    const std::string env = exported({killed_job(name), ""}, "file", nullptr, Notation::env);
+    const std::string env = env_of(killed_job(name));
     const std::string script =
         R"sh(cd "$1"; eval $0; printf '%s\n' "$HIGHWATER_JOB_NAME" "$HIGHWATER_OOM_VICTIMS")sh";
     CHECK(output_lines({{"sh", "-c", script, env, folder.root()}}).value() ==
@@ -42,7 +46,7 @@ TEST_CASE("a shell reads any name back as it was, even through an unquoted eval"
 }
 
 TEST_CASE("env leaves the unknown empty, and shows control codes as text") {
-    const std::string env = exported({killed_job("a\n\033"), ""}, "file", nullptr, Notation::env);
+    const std::string env = env_of(killed_job("a\n\033"));
     CHECK(mentions(env, "HIGHWATER_NEED_BYTES=94371840\n"));
     CHECK(mentions(env, "HIGHWATER_NEED_HIGH_BYTES=''\n"));
     CHECK(mentions(env, "HIGHWATER_JOB_NAME='a\\x0a\\x1b'\n"));

@@ -1,0 +1,14 @@
+// What `advise` prints.
+#pragma once
+
+#include "cli/advise/runs.hpp"
+#include "common/render/report.hpp"
+
+namespace highwater::cli {
+
+Lines series_lines(const Series& series);
+
+Lines advice_lines(const ChosenRuns& runs, Charset charset);
+std::string advice_json(const ChosenRuns& runs);
+
+}  // namespace highwater::cli

@@ -1,0 +1,200 @@
+// The adviser, on nodes' records.
+#include "common/advice/room.hpp"
+#include "common/render/advice_text.hpp"
+#include "common/render/report.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/records.hpp"
+
+using namespace highwater;
+
+namespace {
+
+std::string option_for(const Record& record) { return option_text(advise(record).value().option); }
+
+// A job's request, and the share of it that its one step had.
+Record asking(Record record, std::uint64_t job_mib, std::uint64_t step_mib) {
+    record.job.requested = record.usage.limit = mib(job_mib);
+    record.steps[0].request.share = record.steps[0].usage.limit = mib(step_mib);
+    return record;
+}
+
+Record killed_by(OomScope scope, Record record) {
+    for (Usage* usage : {&record.usage, &record.steps[0].usage}) {
+        usage->oom_kills = 1;
+        usage->oom_victims = {{321, "solver", {}, scope}};
+    }
+    return record;
+}
+
+// As the state folder does it: each step's record is saved, and then they are merged.
+Record saved_and_merged(const std::vector<Record>& steps) {
+    std::optional<Record> job;
+    for (const Record& step : steps) {
+        Record read = parse_record(to_json(step)).value();
+        if (job) merge_into(*job, read);
+        if (!job) job = std::move(read);
+    }
+    return job.value();
+}
+
+}  // namespace
+
+TEST_CASE("the advice covers the need and the headroom, and little more") {
+    Record record = step_record("0", 1);
+    record.stepd = mib(2);
+    for (Bytes need = mib(1); need < gib(4096); need = scaled(need, 1.01)) {
+        record.usage.need = Need{need, need, need};
+        CHECK(advise(record).value().mem >= scaled(need + mib(2), 1.1));
+        CHECK(advise(record).value().mem <= scaled(need, 1.25) + mib(32));
+    }
+    CHECK(option_for(step_record("0", 351)) == "--mem=400M");
+    record = step_record("0", 20 * 1024);
+    record.headroom_percent = 50;
+    CHECK(option_for(record) == "--mem=31G");
+}
+
+TEST_CASE("the advice covers the high bound, up to a request that was enough") {
+    Record record = step_record("0", 500);
+    record.usage.need = Need{mib(500), mib(50), mib(800)};
+    CHECK(option_for(record) == "--mem=850M");
+    record.usage.need->high = mib(5000);
+    CHECK(option_for(asking(record, 1024, 1024)) == "--mem=1G");
+    record.usage.need->high.reset();
+    CHECK(option_for(record) == "--mem=1000M");
+}
+
+TEST_CASE("by CPU, each step must fit its own CPUs, even one that the record no longer lists") {
+    std::vector<Record> steps;
+    for (unsigned id = 0; id < 100; ++id) {
+        const bool narrow = id == 50;
+        Record& step = steps.emplace_back(
+            asking(step_record(std::to_string(id), narrow ? 200 : 300), 1600, narrow ? 400 : 1600));
+        step.job.requested_per_cpu = mib(400);
+    }
+    CHECK(option_for(steps[0]) == "--mem-per-cpu=85M");
+    CHECK(option_for(saved_and_merged(steps)) == "--mem-per-cpu=230M");
+    CHECK(advise(saved_and_merged(steps)).value().mem == mib(340));
+}
+
+TEST_CASE("a variable tells the form of a request only if it explains the allocation") {
+    const auto form = [](const std::vector<std::string_view>& variables, std::uint64_t cores) {
+        const auto option = option_in_environment(variables, {mib(1000), cores, 2 * cores, 2});
+        return option ? option_text(*option) : "";
+    };
+    CHECK(form({"SLURM_MEM_PER_NODE=1000", "SLURM_MEM_PER_CPU=100"}, 1) == "--mem=1000M");
+    CHECK(form({"SLURM_MEM_PER_CPU=100", "SLURM_MEM_PER_NODE=1000"}, 10) == "--mem=1000M");
+    CHECK(form({"SLURM_MEM_PER_NODE=1000", "SLURM_MEM_PER_CPU=100"}, 5) == "--mem-per-cpu=100M");
+    CHECK(form({"SLURM_MEM_PER_GPU=500", "SLURM_MEM_PER_NODE=7"}, 1) == "--mem-per-gpu=500M");
+    CHECK(form({"SLURM_MEM_PER_GPU=250", "SLURM_MEM_PER_CPU=0", "SLURM_MEM_PER_NODE"}, 1).empty());
+    CHECK(memory_options_in({"--mem-bind=none", "--mem", "2GB", "--mem=0", "--mem-per-g=1500k"}) ==
+          std::vector<MemoryOption>{{Per::node, gib(2)}, {Per::gpu, mib(2)}});
+}
+
+TEST_CASE("there is room for files that are mapped, locked or read over and over") {
+    Record record = step_record("0", 2);
+    record.usage.mapped_files = mib(200);
+    CHECK(option_for(record) == "--mem=230M");
+    CHECK(mentions(mapped_files_text(record.usage), "200M mapped"));
+    CHECK(option_for(asking(record, 210, 210)) == "--mem=210M");
+
+    record.usage.locked_files = mib(200);  // which must fit, whatever was enough with a warm cache
+    CHECK(option_for(asking(record, 20, 20)) == "--mem=240M");
+
+    record = step_record("0", 2);
+    record.usage.timeline[1].held.cache = mib(200);
+    record.usage.read = mib(220);
+    CHECK(option_for(record) == "--mem=20M");
+    record.usage.read = gib(2);
+    CHECK(option_for(record) == "--mem=230M");
+    CHECK(option_for(asking(record, 203, 203)) == "--mem=20M");  // it streamed through a full cache
+}
+
+TEST_CASE("a squeezed cache keeps its room, if rereading it cost time") {
+    Record record = step_record("0", 300);
+    record.usage.refaulted = gib(4);
+    record.usage.some_stalled = 1ms;
+    CHECK_FALSE(advise(record).value().with_cache);
+    CHECK(option_for(record) == "--mem=340M");
+    record.usage.some_stalled = 300ms;
+    CHECK(advise(record).value().with_cache == mib(2000));
+    CHECK(option_for(record) == "--mem=1000M");
+    CHECK(mentions(joined(report_lines(record, nullptr, Charset::ascii), ""),
+                   "squeezed: 4.00G had to be read again"));
+}
+
+TEST_CASE("a run that did not finish keeps its request") {
+    Record record = step_record("0", 20);
+    record.steps[0].ending = GENERATE(Ending::failed, Ending::cancelled);
+    CHECK(advice_text(advise(record).value()) ==
+          "keep --mem=1000M because the run did not finish, so its need is only a minimum");
+
+    // A script may stop a step on purpose, but not make it fail.
+    Record script = step_record("batch", 20);
+    script.steps[0].ending = Ending::completed;
+    CHECK(advise(saved_and_merged({script, record})).value().is_minimum() ==
+          (record.steps[0].ending == Ending::failed));
+}
+
+TEST_CASE("a kill is answered with twice the limit, and up to four times after a steady climb") {
+    Record record = killed_by(OomScope::job, asking(step_record("0", 100), 100, 100));
+    CHECK(option_for(record) == "--mem=450M");
+    auto& start = record.usage.timeline[0].held.anonymous;
+    start = mib(40);
+    CHECK(option_for(record) == "--mem=320M");
+    start = mib(95);
+    CHECK(option_for(record) == "--mem=230M");
+    CHECK(advise(record).value().is_minimum());
+}
+
+TEST_CASE("a kill by the node keeps the request, whether or not the kernel's log says so") {
+    Record record = killed_by(OomScope::node, asking(step_record("0", 700), 8000, 8000));
+    CHECK(option_for(record) == "--mem=8000M");
+    record.usage.oom_victims = record.steps[0].usage.oom_victims = {};
+    CHECK(advise(record).value().basis == Basis::node_out_of_memory);
+    CHECK(option_for(record) == "--mem=8000M");
+}
+
+TEST_CASE("a step that was killed at its own limit is raised, and the job makes room for it") {
+    const Record roomy = killed_by(OomScope::step, asking(step_record("3", 100), 1000, 100));
+    CHECK(advice_text(advise(roomy).value()) ==
+          "keep --mem=1000M for the job, and raise the srun's own option: at least --mem=450M for "
+          "the srun of step 3");
+    CHECK(advise(asking(roomy, 200, 100)).value().mem >= mib(450));
+}
+
+TEST_CASE("the job keeps room for what its sruns ask for side by side") {
+    const auto srun = [](const char* id, std::chrono::seconds start) {
+        return asking(step_record(id, 10, WallTime(start)), 1000, 300);
+    };
+    CHECK(option_for(saved_and_merged({srun("0", 10s), srun("1", 20s)})) == "--mem=300M");
+    CHECK(option_for(saved_and_merged({srun("0", 10s), srun("1", 11s)})) == "--mem=600M");
+
+    Record all_of_it = step_record("0", 10);
+    all_of_it.steps[0].request = {mib(1000), MemoryOption{Per::node, mib(1000)}, false};
+    CHECK(mentions(advice_text(advise(all_of_it).value()), "--mem=1000M because its sruns ask"));
+}
+
+TEST_CASE("the advice allows for AllowedRAMSpace, and never counts on room past memory.high") {
+    Record record = asking(step_record("0", 351), 1000, 1000);
+    record.usage.limit = mib(800);
+    CHECK(option_for(record) == "--mem=500M");
+    record.usage.limit = mib(1200);
+    CHECK(option_for(record) == "--mem=400M");
+
+    record = asking(step_record("0", 1010), 1000, 1000);
+    record.usage.limit = mib(1200);
+    record.usage.throttle_limit = mib(1000);
+    record.steps[0].ending = Ending::cancelled;
+    CHECK(option_for(record) == "--mem=2000M");
+}
+
+TEST_CASE("one node of several keeps its own figure, and offers the user none") {
+    Record record = step_record("0", 351);
+    record.job.node_count = 2;
+    CHECK(mentions(to_json(record), R"("suggested_option":null,"suggested_mem_mib":400)"));
+    CHECK(mentions(to_report_json(record), R"("suggested_option":null,"suggested_mem_mib":null)"));
+
+    JobRecord job = JobRecord::of(record);
+    job.nodes.push_back(step_record("0", 800));
+    CHECK(advise(job).value().mem == mib(900));
+}
