@@ -7,12 +7,13 @@ Summary:        Memory accounting and reports for Slurm
 License:        GPL-2.0-or-later
 Source0:        highwater.tar.gz
 
-BuildRequires:  gcc-c++ meson scdoc slurm-devel
+BuildRequires:  gcc-c++ meson scdoc
+BuildRequires:  (slurm-devel or slurm-devel-ohpc)
 BuildRequires:  boost-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
 BuildRequires:  hwloc-devel json-devel libacl-devel
 
-# Slurm refuses an accounting plugin built for any other version.
-Requires:       slurm = %{slurm_version}
+# Slurm refuses an accounting plugin built for any other version. OpenHPC's Slurm has its own name.
+Requires:       (slurm = %{slurm_version} or slurm-ohpc = %{slurm_version})
 
 # libhighwater.so is private, and nothing links to a plugin.
 %global __provides_exclude highwater.*[.]so

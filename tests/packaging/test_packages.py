@@ -161,11 +161,26 @@ def test_install_upgrade_under_a_job_and_remove(deb: Path, next_deb: Path, clean
     assert clean.sbatch("true").step()["State"] == "COMPLETED"
 
 
+def accepts_slurm(rpm: Path, name: str, version: str, folder: Path) -> bool:
+    """Whether rpm takes an empty package of this name and version for the Slurm that is needed."""
+    top = folder / f"{name}-{version}"
+    top.mkdir()
+    tags = f"Name: {name}\nVersion: {version}\nRelease: 1\nSummary: -\nLicense: -\n"
+    (top / "spec").write_text(f"{tags}%description\n%files\n")
+    run("rpmbuild", "-bb", "-D", f"_topdir {top}", "-D", f"_dbpath {top}/db", top / "spec")
+    (slurm,) = top.glob("RPMS/*/*.rpm")
+    install = ["rpm", "--install", "--test", "--dbpath", f"{top}/db", str(slurm), str(rpm)]
+    unmet = subprocess.run(install, capture_output=True, text=True).stderr
+    return not re.search(r"slurm = .* is needed by", unmet)
+
+
 def test_the_rpm_holds_the_plugins_and_pins_slurm(next_release: Path, folder: Path) -> None:
     tarball = f"{folder}/clone/build/meson-dist/{next_release.name}.tar.xz"
     rpm = package(SOURCE, "rpm", folder, tarball)
     query = ("rpm", "--query", "--dbpath", folder / "rpmdb", "--package", rpm)
-    assert f"slurm = {slurm_version()}" in run(*query, "--requires").splitlines()
+    for name in ("slurm", "slurm-ohpc"):
+        assert accepts_slurm(rpm, name, slurm_version(), folder)
+        assert not accepts_slurm(rpm, name, "21.08.8", folder)
     assert "libhighwater" not in run(*query, "--requires") + run(*query, "--provides")
     for file in ("slurm/jobacct_gather_highwater.so", "slurm/spank_highwater.so", "bin/highwater"):
         assert f"/{file}\n" in run(*query, "--list")
