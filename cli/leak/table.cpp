@@ -118,24 +118,34 @@ bool is_missing(const std::string& cell) {
            word.starts_with('#') || word == "nan" || word == "null" || word == "none";
 }
 
-// ps and top print CPU time as TIME and TIME+, in the form of a clock time. Such a column is taken
-// for the clock only if it completes a column of bare dates, in a table that is not from ps.
-bool is_cpu_time(const Header& header, const Row& first_row, std::size_t place) {
+enum class FromPs { no, perhaps, yes };
+
+// ps and top print CPU time as TIME and TIME+, in the form of a clock time. A spreadsheet with its
+// headings in capitals can look the same, so it takes a further sign of ps to be sure.
+FromPs is_cpu_time(const Header& header, const Row& first_row, std::size_t place) {
     const auto cell = [&](std::size_t at) { return at < first_row.size() ? first_row[at] : ""; };
     const std::string& name = header.names[place];
-    const bool like_a_clock = cell(place).find(':') != Text::npos &&
-                              cell(place).find_first_not_of("0123456789:.-") == Text::npos;
-    if (key_of(name) != "time" || !like_a_clock) return false;
-    bool beside_date = false;
+    const std::string value = cell(place);
+    const bool like_a_clock =
+        value.find(':') != Text::npos && value.find_first_not_of("0123456789:.-") == Text::npos;
+    if (key_of(name) != "time" || !like_a_clock) return FromPs::no;
+    bool completes_date = false;
+    bool like_ps = header.separator == ' ' || value.find(':') != 2 || value.starts_with("00");
     for (std::size_t at = 0; at < header.names.size(); ++at) {
         const std::string key = key_of(header.names[at]);
-        if (key == "tty" || key == "stat" || key == "elapsed") return true;
-        beside_date = beside_date || (key == "date" && cell(at).find(':') == Text::npos);
+        if (key == "tty" || key == "stat" || key == "elapsed" || name.ends_with('+'))
+            return FromPs::yes;
+        completes_date = completes_date || (key == "date" && cell(at).find(':') == Text::npos);
+        const auto other = at == place ? std::nullopt : heading_of(key);
+        like_ps = like_ps || key == "pid" || key == "cmd" || key == "command" ||
+                  (other && other->column->field == &Sample::time);
     }
-    return name.ends_with('+') || (name == "TIME" && !beside_date);
+    if (name != "TIME" || completes_date) return FromPs::no;
+    return like_ps ? FromPs::yes : FromPs::perhaps;
 }
 
-Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_row) {
+Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_row,
+                                         const Warn& warn) {
     std::vector<Heading> headings;
     std::optional<TableCell> cpu_time;
     for (std::size_t place = 0; place < header.names.size(); ++place) {
@@ -144,7 +154,13 @@ Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_
         if (!heading) continue;
         heading->place = place;
         const auto twin = std::ranges::find(headings, heading->column, &Heading::column);
-        if (is_cpu_time(header, first_row, place)) {
+        const FromPs from_ps = is_cpu_time(header, first_row, place);
+        if (from_ps == FromPs::perhaps && warn) {
+            warn(fail_at(name, "is read as the clock; if it is CPU time from ps, remove it")
+                     .value()
+                     .message);
+        }
+        if (from_ps == FromPs::yes) {
             cpu_time = name;
         } else if (heading->factor == 0 && heading->column->unit == Unit::bytes) {
             if (!is_memory(heading->column->field)) continue;
@@ -188,7 +204,7 @@ Result<> fit_row(Row& row, std::size_t width, std::size_t line, Text text) {
 }
 
 // The table's headings, each with the cells under it. There are none if the table has no rows.
-Result<std::vector<Heading>> take_columns(Text text, const Header& header) {
+Result<std::vector<Heading>> take_columns(Text text, const Header& header, const Warn& warn) {
     Result<std::vector<Heading>> headings;
     for (std::size_t next = header.line + 1; !text.empty();) {
         const std::size_t line = next;
@@ -203,7 +219,7 @@ Result<std::vector<Heading>> take_columns(Text text, const Header& header) {
         next += static_cast<std::size_t>(std::ranges::count(taken, '\n'));
         if (std::ranges::all_of(row, is_missing) || row == header.names) continue;
 
-        if (headings->empty()) headings = headings_of(header, row);
+        if (headings->empty()) headings = headings_of(header, row, warn);
         if (!headings) break;
         if (auto fitted = fit_row(row, header.names.size(), line, taken); !fitted)
             return fail(fitted.error());
@@ -283,12 +299,12 @@ Result<std::vector<Sample>> oldest_first(Lines lines) {
 
 }  // namespace
 
-Result<std::vector<Sample>> parse_table(Text bytes) {
+Result<std::vector<Sample>> parse_table(Text bytes, const Warn& warn) {
     const std::string plain = plain_text(bytes);
     Text text = plain;
     const auto header = take_header(text);
     if (!header) return fail(header.error());
-    auto lines = take_columns(text, *header).and_then(to_samples);
+    auto lines = take_columns(text, *header, warn).and_then(to_samples);
     if (!lines) return fail(lines.error());
     if (!lines->empty()) return oldest_first(std::move(*lines));
     return fail(fmt::format("line {}: no row under this header has both its figures; add some",

@@ -137,3 +137,12 @@ TEST_CASE("the CPU time that ps and top print is never taken for the clock") {
         CHECK(times.at(1) - times.at(0) == 5400);
     }
 }
+
+TEST_CASE("a TIME with no other sign of ps is read as the clock, with a warning") {
+    std::string warning;
+    const auto samples = parse_table("TIME;RSS_KIB\n10:00:00;1\n11:30:00;2\n",
+                                     [&](const std::string& text) { warning = text; });
+    CHECK(samples.value().at(1).time == 11.5 * 3600);
+    CHECK(mentions(warning, "line 1: 'TIME' is read as the clock; if it is CPU time"));
+    CHECK_FALSE(parse_table("PID;TIME;RSS_KIB\n7;10:00:00;1\n7;11:30:00;2\n"));
+}
