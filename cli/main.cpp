@@ -3,9 +3,18 @@
 
 #include "cli/command.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/program.hpp"
 
 namespace highwater::cli {
 namespace {
+
+// Slurm gives an Epilog and a health check no PATH, and cron's seldom has a Slurm outside /usr.
+void add_slurm_to_path() {
+    const std::string prefix = HIGHWATER_SLURM_PREFIX;
+    if (prefix == "/usr") return;
+    const std::string path = environment("PATH").value_or(default_path);
+    setenv("PATH", (path + ":" + prefix + "/bin:" + prefix + "/sbin").c_str(), 1);
+}
 
 Result<Status> dispatch(int count, const char* const* words) {
     CLI::App parser("How much memory did a Slurm job really need?\n", "highwater");
@@ -50,6 +59,7 @@ Result<Status> dispatch(int count, const char* const* words) {
 int main(int count, char** words) {
     using namespace highwater::cli;
     try {
+        add_slurm_to_path();
         const auto status =
             dispatch(count, words).and_then([](Status done) -> highwater::Result<Status> {
                 return flush_output().map([done] { return done; });

@@ -9,7 +9,6 @@ cli_sources = files(
   'options.cpp',
   'plot/chart.cpp',
   'plot/command.cpp',
-  'plot/svg.cpp',
   'shell/output_file.cpp',
   'shell/paragraph.cpp',
   'shell/table.cpp',
@@ -29,7 +28,13 @@ cli = declare_dependency(
   dependencies: cli_dependencies,
 )
 
-executable('highwater', 'main.cpp', dependencies: cli, install: true)
+executable(
+  'highwater',
+  'main.cpp',
+  cpp_args: '-DHIGHWATER_SLURM_PREFIX="@0@"'.format(slurm_prefix),
+  dependencies: cli,
+  install: true,
+)
 install_data(
   'completion.bash',
   rename: 'highwater',

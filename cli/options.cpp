@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 #include "common/base/text.hpp"
 
@@ -21,6 +23,21 @@ CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string
     };
     return add_parsed(command, names, choice, help, parse,
                       "choose one of " + joined(choices, ", "));
+}
+
+CLI::Option* add_svg_file(CLI::App& command, const std::string& names,
+                          std::optional<std::string>& file, const std::string& help) {
+    const auto parse = [](const std::string& name) {
+        const std::set<std::string> others{".avif", ".bmp",  ".csv",  ".emf", ".eps",  ".gif",
+                                           ".gz",   ".heic", ".jpeg", ".jpg", ".json", ".pdf",
+                                           ".png",  ".ps",   ".svgz", ".tif", ".tiff", ".webp"};
+        const std::string ending = lower_case(std::filesystem::path(name).extension().string());
+        return others.contains(ending) ? std::nullopt : std::optional(name);
+    };
+    return add_parsed(command, names, file, help, parse,
+                      "the picture is SVG, so end its name in .svg, and convert it with "
+                      "rsvg-convert if need be")
+        ->type_name("FILE");
 }
 
 void add_job(CLI::App& command, std::optional<std::string>& job) {

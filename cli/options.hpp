@@ -44,6 +44,10 @@ CLI::Option* add_count(CLI::App& command, const std::string& names, auto& count,
         ->type_name("N");
 }
 
+// A file to draw in. A name that promises another format than SVG is refused.
+CLI::Option* add_svg_file(CLI::App& command, const std::string& names,
+                          std::optional<std::string>& file, const std::string& help);
+
 void add_job(CLI::App& command, std::optional<std::string>& job);
 void add_dir(CLI::App& command, std::optional<std::string>& dir);
 void add_format(CLI::App& command, std::string& format);  // text or json

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/advise/report.hpp"
+#include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/terminal.hpp"
 #include "common/base/text.hpp"
@@ -106,7 +107,7 @@ Result<ChosenRuns> gather(const AdviseOptions& options) {
     runs.by_name = query->ids.empty();
     runs.pooled = !runs.by_name || !options.names.empty() || !options.comments.empty();
     if (options.list) runs.list.emplace();
-    const auto unseen = for_each_run(*query, SiteHabits::of(read_site()), [&](JobRecord&& run) {
+    const auto unseen = for_each_run(*query, SiteHabits::of(this_site()), [&](JobRecord&& run) {
         const auto chosen = [](const std::vector<std::string>& patterns, std::string_view text) {
             return patterns.empty() || matches_any(patterns, text);
         };

@@ -6,6 +6,8 @@ namespace {
 
 using cli::Status;
 
+constexpr Milliseconds longest_watch = 5min;
+
 Result<Audit> audit_for_epilog(const Node& node) {
     const auto job = environment("SLURM_JOB_ID");
     if (!job || environment("SLURM_SCRIPT_CONTEXT") != "epilog_slurmd") {
@@ -39,9 +41,20 @@ Result<Status> run_cgroups(const CgroupsOptions& options) {
     }
 
     const Node node;
+    if (const auto visible = check_visible(node.hierarchies, node.processes); !visible)
+        return fail(visible.error());
     auto found = options.epilog ? audit_for_epilog(node) : audit(node, only);
     if (!found) return fail(found.error());
-    if (options.clean) clean(*found, node, options.grace);
+    if (options.clean) {
+        clean(*found, node, options.grace);
+        // An Epilog that waited would keep the node from its next job.
+        const Milliseconds wait = time_to_watch(*found, options.grace);
+        if (wait > 0ms && wait <= longest_watch && !options.epilog) {
+            cli::complain("the age of some cgroups is unknown; watching them for " +
+                          duration_text(wait) + ", which --grace 0 skips");
+            watch_and_clean(*found, node, options.grace);
+        }
+    }
 
     cli::print(options.format == "json" ? report_json(*found)
                                         : report_text(*found, cli::standard_output()));

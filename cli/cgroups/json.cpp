@@ -13,7 +13,7 @@ Json json_of(const Leftover& leftover) {
     const JobCgroups& job = leftover.cgroups;
     const Contents& contents = leftover.contents;
     Json folders = Json::array();
-    for (const JobFolder& place : job.places) folders.push_back(place.folder);
+    for (const JobFolder& folder : job.folders) folders.push_back(folder.path);
     Json processes = Json::array();
     for (const cli::Process& each : leftover.survivors) {
         processes.push_back({{"pid", each.pid}, {"name", each.name}});
@@ -24,7 +24,8 @@ Json json_of(const Leftover& leftover) {
             {"state", state_text(leftover.state)},
             {"kept_because", or_null(leftover.kept_because)},
             {"controllers", leftover.controllers},
-            {"age_seconds", contents.age / 1s},
+            {"age_seconds", contents.known_age() ? Json(contents.age / 1s) : Json()},
+            {"age_is_exact", contents.age_is_exact},
             {"processes", contents.unreadable ? Json() : processes},
             {"pinned_bytes", contents.pinned ? Json(contents.pinned->count) : Json()},
             {"folders", folders}};

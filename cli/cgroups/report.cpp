@@ -37,13 +37,18 @@ std::string survivors_text(const std::vector<cli::Process>& survivors) {
     return joined(names, ", ");
 }
 
+std::string age_text(const Contents& contents) {
+    if (!contents.known_age()) return "?";
+    return (contents.age_is_exact ? "" : ">") + duration_text(contents.age);
+}
+
 std::string table_text(const std::vector<Leftover>& leftovers, Charset charset) {
     std::vector<cli::Cells> rows{{"JOB", "NODE", "STATE", "AGE", "PROCS", "PINNED", "CONTROLLERS"}};
     for (const Leftover& each : leftovers) {
         const Contents& contents = each.contents;
         rows.push_back({each.cgroups.job,
                         each.cgroups.node.empty() ? "-" : printable(each.cgroups.node, charset),
-                        std::string(state_text(each.state)), duration_text(contents.age),
+                        std::string(state_text(each.state)), age_text(contents),
                         contents.unreadable ? "?" : std::to_string(contents.pids.size()),
                         cli::size_cell(contents.pinned),
                         printable(joined(each.controllers, ","), charset)});

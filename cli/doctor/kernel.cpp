@@ -18,7 +18,7 @@ struct Feature {
 
 // v2's root lacks most memory files.
 std::string any_memory_cgroup(const cgroups::Hierarchy& memory) {
-    for (const std::string& name : cgroups::children_of(memory.point)) {
+    for (const std::string& name : child_cgroups(memory.point)) {
         if (std::string child = memory.point + "/" + name; exists(child + "/memory.stat"))
             return child;
     }

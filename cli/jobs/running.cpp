@@ -14,68 +14,16 @@
 namespace highwater::cli {
 namespace {
 
-using Names = std::vector<std::string>;
-
 // Steps save a checkpoint twice a minute, so an older one is from a slurmstepd that has died.
 constexpr Milliseconds checkpoint_life = 2min;
 
-std::string path_in(const std::string& folder, const std::string& name) {
-    return folder + "/" + name;
-}
-
-// The folder of one slurmd. It bears the node's name if Slurm was built for several a machine.
-struct SlurmFolder {
-    std::string path;
-    std::string node;
-};
-
-std::vector<SlurmFolder> slurm_folders(const CgroupMount& mount) {
-    constexpr std::string_view scope = "slurmstepd.scope";
-    std::vector<SlurmFolder> folders;
-    for (const std::string& top : names_in(mount.point)) {
-        const std::string path = path_in(mount.point, top);
-        if (top == "slurm") folders.push_back({path, ""});
-        if (top.starts_with("slurm_")) folders.push_back({path, top.substr(top.find('_') + 1)});
-        if (mount.version == CgroupVersion::v1 || !top.ends_with(".slice")) continue;
-        for (const std::string& name : names_in(path)) {
-            if (!name.ends_with(scope)) continue;
-            folders.push_back(
-                {path_in(path, name), name.substr(0, rise(scope.size() + 1, name.size()))});
-        }
-    }
-    return folders;
-}
-
-struct JobCgroup {
-    CgroupPath path;
-    std::optional<uid_t> uid;
-};
-
-// v1 has uid_UID/job_ID. v2 has job_ID or a SLUID, beside "system" for new slurmstepds.
-std::vector<JobCgroup> job_cgroups(const Node& node) {
-    const CgroupMount* mount = find_mount(node.mounts, "memory");
-    if (mount == nullptr) mount = find_mount(node.mounts, "");
+// The jobs' memory cgroups. Where several slurmd share the machine, only this node's.
+std::vector<JobFolder> job_cgroups(const Node& node, const CgroupMount* mount) {
     if (mount == nullptr) return {};
-
-    auto folders = slurm_folders(*mount);
-    if (folders.size() > 1) {
+    auto jobs = find_job_folders(*mount, node.init);
+    if (slurmd_folders(*mount, node.init).size() > 1) {
         const std::string ours = node.name();
-        std::erase_if(folders,
-                      [&](const auto& its) { return !its.node.empty() && its.node != ours; });
-    }
-    std::vector<JobCgroup> jobs;
-    for (const SlurmFolder& folder : folders) {
-        const CgroupPath slurm{mount->version, folder.path, folder.path};
-        for (const std::string& name : names_in(folder.path)) {
-            if (name.starts_with("uid_")) {
-                for (const std::string& job : names_in(slurm.child(name).memory)) {
-                    if (!job.starts_with("job_")) continue;
-                    jobs.push_back({slurm.child(name).child(job), parse_number<uid_t>(&name[4])});
-                }
-            } else if (!stepd_cgroups(slurm.child(name)).empty()) {
-                jobs.push_back({slurm.child(name), std::nullopt});
-            }
-        }
+        std::erase_if(jobs, [&](const auto& job) { return !job.node.empty() && job.node != ours; });
     }
     return jobs;
 }
@@ -142,11 +90,6 @@ RunningJob from_record(Record record) {
     return job;
 }
 
-std::string id_of(const CgroupPath& job) {
-    const std::string name = job.memory.substr(job.memory.rfind('/') + 1);
-    return name.starts_with("job_") ? name.substr(4) : name;
-}
-
 }  // namespace
 
 std::optional<Bytes> RunningJob::need() const {
@@ -168,7 +111,8 @@ Node Node::here(std::string dir) {
         if (known.empty()) known = node_name();
         return known;
     };
-    return {std::move(dir), CgroupFinder().mounts(), name, geteuid()};
+    const CgroupFinder finder;
+    return {std::move(dir), finder.mounts(), name, geteuid(), finder.memberships(1)};
 }
 
 Result<std::vector<RunningJob>> running_jobs(const Node& node) {
@@ -183,21 +127,22 @@ Result<std::vector<RunningJob>> running_jobs(const Node& node) {
         auto record = read_live_job(node.dir, number);
         if (record && may_see(record->job.uid)) jobs.push_back(from_record(std::move(*record)));
     }
-    for (const JobCgroup& cgroup : job_cgroups(node)) {
+    const CgroupMount* mount = memory_mount(node.mounts);
+    for (const JobFolder& cgroup : job_cgroups(node, mount)) {
+        const CgroupPath path{mount->version, cgroup.path, cgroup.path};
         const auto recorded = std::ranges::find_if(jobs, [&](const RunningJob& job) {
-            return job.id == id_of(cgroup.path) ||
-                   (job.record && job.record->cgroup == cgroup.path.memory);
+            return job.id == cgroup.job || (job.record && job.record->cgroup == cgroup.path);
         });
         if (recorded != jobs.end()) {
-            if (!recorded->now) read_cgroup(*recorded, cgroup.path);
+            if (!recorded->now) read_cgroup(*recorded, path);
             continue;
         }
-        const Occupancy occupancy = occupancy_of(cgroup.path.memory);
+        const Occupancy occupancy = occupancy_of(cgroup.path);
         RunningJob job;
-        job.id = id_of(cgroup.path);
+        job.id = cgroup.job;
         job.uid = cgroup.uid ? cgroup.uid : occupancy.uid;
         if (!occupancy.occupied || !may_see(job.uid)) continue;
-        read_cgroup(job, cgroup.path);
+        read_cgroup(job, path);
         jobs.push_back(std::move(job));
     }
     std::ranges::stable_sort(jobs, std::greater{}, [](const RunningJob& job) {

@@ -34,6 +34,7 @@ struct Node {
     std::vector<CgroupMount> mounts;
     std::function<std::string()> name;  // asked only where several slurmd share the machine
     uid_t viewer = 0;                   // root sees every job, and others their own
+    std::vector<Membership> init = {};  // the cgroups of PID 1
 
     static Node here(std::string dir);
 };

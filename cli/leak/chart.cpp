@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "cli/leak/report.hpp"
-#include "cli/plot/svg.hpp"
+#include "common/render/svg.hpp"
 
 namespace highwater::leak {
 namespace {
@@ -19,12 +19,12 @@ constexpr std::size_t most_dots = 600;
 constexpr std::string_view grid = R"(stroke="#dddddd")";
 constexpr std::string_view mid_anchored = R"(text-anchor="middle")";
 
-std::vector<cli::Tick> ticks_across(double span, Axis axis) {
+std::vector<svg::Tick> ticks_across(double span, Axis axis) {
     if (axis == Axis::time)
-        return cli::time_ticks(Milliseconds(std::llround(std::min(span, 1e12) * 1000)));
+        return svg::time_ticks(Milliseconds(std::llround(std::min(span, 1e12) * 1000)));
     const double decade = std::pow(10, std::floor(std::log10(span)));
     const double step = std::max(1.0, span < 3 * decade ? decade / 2 : decade);
-    std::vector<cli::Tick> ticks;
+    std::vector<svg::Tick> ticks;
     for (int count = 0; count * step <= span; ++count) {
         ticks.push_back({count * step, fmt::format("{:.0f}", count * step)});
     }
@@ -36,12 +36,12 @@ struct Frame {
     double span = 1;
     double most = 1;
 
-    [[nodiscard]] cli::Point at(double x, double y) const {
+    [[nodiscard]] svg::Point at(double x, double y) const {
         return {plot_left + (plot_right - plot_left) * x / span, bottom - plot_height * y / most};
     }
 };
 
-void draw_trace(cli::Svg& svg, const Frame& frame, const Series& series, std::string_view colour) {
+void draw_trace(svg::Svg& svg, const Frame& frame, const Series& series, std::string_view colour) {
     const auto& points = series.points;
     const double origin = points.front().x;
     const std::string fill = fmt::format(R"(fill="{}")", colour);
@@ -87,17 +87,17 @@ std::string draw_runs(const std::vector<const Diagnosis*>& runs) {
         frame.span = std::max(frame.span, points.back().x - points.front().x);
         frame.most = std::max(frame.most, std::ranges::max(points, {}, &Point::y).y);
     }
-    const auto sizes = cli::size_ticks(scaled(Bytes{1}, frame.most));
+    const auto sizes = svg::size_ticks(scaled(Bytes{1}, frame.most));
     frame.most = sizes.back().value;
 
-    cli::Svg svg;
-    for (const cli::Tick& tick : sizes) {
-        const cli::Point start = frame.at(0, tick.value);
+    svg::Svg svg;
+    for (const svg::Tick& tick : sizes) {
+        const svg::Point start = frame.at(0, tick.value);
         svg.line(start, {plot_right, start.y}, grid);
         svg.text({plot_left - 8, start.y + 4}, tick.label, R"(text-anchor="end")");
     }
-    for (const cli::Tick& tick : ticks_across(frame.span, axis)) {
-        const cli::Point foot = frame.at(tick.value, 0);
+    for (const svg::Tick& tick : ticks_across(frame.span, axis)) {
+        const svg::Point foot = frame.at(tick.value, 0);
         svg.line(foot, {foot.x, foot.y + 5}, grid);
         svg.text({foot.x, foot.y + line_height}, tick.label, mid_anchored);
     }

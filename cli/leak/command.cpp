@@ -115,7 +115,7 @@ highwater::cli::Action highwater::cli::declare_leak(CLI::App& command) {
                "Say when a leak will reach this (default: the node's memory)", parse_size,
                "give a size such as 512M or 2G")
         ->type_name("SIZE");
-    add_text(command, "--plot", options->plot, "Draw the curve, as SVG")->type_name("FILE");
+    add_svg_file(command, "--plot", options->plot, "Draw the curve, as SVG");
     add_dir(command, options->dir);
     add_format(command, options->format);
     return [options, &command] {

@@ -7,7 +7,7 @@
 #include "cli/leak/process.hpp"
 #include "cli/leak/report.hpp"
 #include "cli/leak/sample_file.hpp"
-#include "common/slurm/site.hpp"
+#include "cli/node/site.hpp"
 
 namespace highwater::leak {
 namespace {
@@ -74,7 +74,8 @@ struct Watch {
         if (!processes.has_mapped(process.pid, "spank_highwater.so") || exists(off_switch)) {
             return count_by_sacct(node, from, now).map(add);
         }
-        const std::string dir = options.dir.value_or(for_node(read_site().settings, node).dir);
+        const std::string dir =
+            options.dir ? *options.dir : for_node(cli::this_site().settings, node).dir;
         return count_in_state_folder(dir, from, now).map(add);
     }
 

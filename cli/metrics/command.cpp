@@ -1,11 +1,12 @@
 #include "cli/metrics/cgroup_metrics.hpp"
 #include "cli/metrics/job_metrics.hpp"
+#include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/output_file.hpp"
+#include "cli/shell/terminal.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "common/render/prometheus.hpp"
-#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -32,12 +33,18 @@ std::optional<std::size_t> parse_max_jobs(std::string_view text) {
 }
 
 Result<Status> run_metrics(const MetricsOptions& options) {
-    const Node node = Node::here(settings_here(options.dir).dir);
+    const Node node = Node::here(state_folder(options.dir));
     const auto jobs = running_jobs(node);
     if (!jobs) return fail(jobs.error());
 
-    const std::string text = own_metrics() + running_metrics(*jobs, options.max_jobs) +
-                             ended_metrics(node.dir) + cgroups::audit_metrics(cgroups::audit({}));
+    std::string text =
+        own_metrics() + running_metrics(*jobs, options.max_jobs) + ended_metrics(node.dir);
+    const cgroups::Node cgroups;
+    if (const auto visible = check_visible(cgroups.hierarchies, cgroups.processes)) {
+        text += audit_metrics(audit(cgroups));
+    } else {
+        complain(visible.error().message);
+    }
 
     // node_exporter runs as a user of its own.
     return write_output(options.output, text, 0644).map([] { return Status::fine; });

@@ -15,25 +15,15 @@ namespace {
 
 using Text = std::string_view;
 
-bool is_numbered(Text name, Text prefix) {
-    return name.starts_with(prefix) && name.size() > prefix.size() &&
-           name.find_first_not_of("0123456789", prefix.size()) == Text::npos;
-}
-
-std::vector<std::string> parents_of_jobs(const Subtree& subtree) {
-    if (subtree.hierarchy.version == CgroupVersion::v2) return {subtree.folder};
-    std::vector<std::string> parents;
-    for (const std::string& name : children_of(subtree.folder)) {
-        if (is_numbered(name, "uid_")) parents.push_back(subtree.folder + "/" + name);
-    }
-    return parents;
+std::vector<Membership> init_cgroups(const cli::ProcessTable& processes) {
+    return parse_memberships(text_of(processes.path(1, "cgroup")));
 }
 
 // Parents come before their children.
 std::vector<std::string> folders_from(const std::string& top) {
     std::vector<std::string> folders{top};
     for (std::size_t at = 0; at < folders.size(); ++at) {
-        for (const std::string& name : children_of(folders[at])) {
+        for (const std::string& name : child_cgroups(folders[at])) {
             folders.push_back(fmt::format("{}/{}", folders[at], name));
         }
     }
@@ -47,19 +37,11 @@ bool is_routine(const Error& error) {
 
 }  // namespace
 
-// A SLUID is "s" and 13 digits of Crockford's base 32.
-std::optional<std::string> job_of_folder(Text name) {
-    if (is_numbered(name, "job_")) return std::string(name.substr(4));
-    const bool sluid = name.size() == 14 && name.starts_with('s') &&
-                       name.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 1) == Text::npos;
-    return sluid ? std::optional(std::string(name)) : std::nullopt;
-}
-
 std::vector<std::string> JobCgroups::controllers() const {
     std::vector<std::string> names;
-    for (const JobFolder& place : places) {
-        const auto& own = place.subtree.hierarchy.controllers;
-        const std::string enabled = text_of(place.folder + "/cgroup.controllers");
+    for (const HierarchyFolder& folder : folders) {
+        const auto& own = folder.hierarchy.controllers;
+        const std::string enabled = text_of(folder.path + "/cgroup.controllers");
         const auto listed = split(trim(enabled), ' ');
         names.insert(names.end(), listed.begin(), listed.end());
         if (listed.empty()) names.insert(names.end(), own.begin(), own.end());
@@ -69,53 +51,71 @@ std::vector<std::string> JobCgroups::controllers() const {
     return names;
 }
 
+// The kernel does not record when a cgroup was made. It stamps the inode when somebody looks the
+// cgroup up, and again whenever that inode has dropped out of the cache. So a stamp proves only
+// that the cgroup existed then, and the oldest proves most. Times are kept for good once an
+// attribute has been set, as by Slurm's chown, which shows in a ctime that differs from the mtime.
 Contents JobCgroups::contents() const {
     Contents found;
-    WallTime changed;
+    const WallTime now = wall_now();
+    WallTime first_seen = now;
+    std::optional<WallTime> last_changed;
     std::string pids;
-    for (const JobFolder& place : places) {
-        for (const std::string& folder : folders_from(place.folder)) {
+    for (const HierarchyFolder& top : folders) {
+        for (const std::string& folder : folders_from(top.path)) {
             struct stat facts {};
-            if (lstat(folder.c_str(), &facts) != 0 && errno == ENOENT) continue;
-            changed = std::max(changed, WallTime(std::chrono::seconds(facts.st_mtim.tv_sec) +
-                                                 Milliseconds(facts.st_mtim.tv_nsec / 1'000'000)));
+            if (lstat(folder.c_str(), &facts) == 0) {
+                found.inodes.emplace(facts.st_dev, facts.st_ino);
+                first_seen = std::min(first_seen, modified_at(facts));
+                if (facts.st_mtime != facts.st_ctime ||
+                    facts.st_mtim.tv_nsec != facts.st_ctim.tv_nsec) {
+                    keep_larger(last_changed, std::optional(modified_at(facts)));
+                }
+            } else if (errno == ENOENT) {
+                continue;
+            }
             found.folders.push_back(folder);
             const auto members = read_file(folder + "/cgroup.procs");
-            pids += members.value_or("") + "\n";
+            pids += "\n" + members.value_or("");
             if (!members && !is_routine(members.error())) found.unreadable = members.error();
         }
-        const bool v1 = place.subtree.hierarchy.version == CgroupVersion::v1;
-        const auto charged = parse_number(
-            text_of(place.folder + (v1 ? "/memory.usage_in_bytes" : "/memory.current")));
+        const bool v1 = top.hierarchy.version == CgroupVersion::v1;
+        const auto charged =
+            parse_number(text_of(top.path + (v1 ? "/memory.usage_in_bytes" : "/memory.current")));
         if (charged) found.pinned = found.pinned.value_or(Bytes{}) + Bytes{*charged};
     }
     std::ranges::reverse(found.folders);
     found.pids = parse_pids(pids);
-    found.age = std::max(wall_now() - changed, 0ms);
+    found.foreign =
+        pids.find("\n0\n") != std::string::npos;  // how cgroup.procs lists such a process
+    if (found.foreign) found.unreadable = Error{"it holds processes of another PID namespace"};
+    found.age = std::max(now - last_changed.value_or(first_seen), 0ms);
+    found.age_is_exact = last_changed.has_value();
     return found;
 }
 
 std::vector<JobCgroups> find_jobs(const std::vector<Hierarchy>& hierarchies,
                                   const cli::ProcessTable& processes) {
-    const std::string init = text_of(processes.path(1, "cgroup"));
-    std::map<std::tuple<std::string, std::size_t, std::string>, std::vector<JobFolder>> places;
+    const auto init = init_cgroups(processes);
+    // With its length before it, job 9 sorts before job 10.
+    std::map<std::tuple<std::string, std::size_t, std::string>, std::vector<HierarchyFolder>>
+        by_job;
     for (const Hierarchy& hierarchy : hierarchies) {
-        for (const Subtree& subtree : find_subtrees(hierarchy, init)) {
-            for (const std::string& parent : parents_of_jobs(subtree)) {
-                for (const std::string& name : children_of(parent)) {
-                    const auto job = job_of_folder(name);
-                    if (!job) continue;
-                    places[{subtree.node, job->size(), *job}].push_back(
-                        {subtree, fmt::format("{}/{}", parent, name)});
-                }
-            }
+        for (const JobFolder& folder : find_job_folders(hierarchy.mount(), init)) {
+            by_job[{folder.node, folder.job.size(), folder.job}].push_back({folder, hierarchy});
         }
     }
     std::vector<JobCgroups> jobs;
-    jobs.reserve(places.size());
-    for (auto& [key, own] : places)
-        jobs.push_back({std::get<2>(key), std::get<0>(key), std::move(own)});
+    jobs.reserve(by_job.size());
+    for (const auto& [key, own] : by_job) jobs.push_back({own[0].job, own[0].node, own});
     return jobs;
+}
+
+Result<> check_visible(const std::vector<Hierarchy>& hierarchies,
+                       const cli::ProcessTable& processes) {
+    std::vector<CgroupMount> mounts(hierarchies.size());
+    std::ranges::transform(hierarchies, mounts.begin(), &Hierarchy::mount);
+    return check_slurm_is_visible(mounts, init_cgroups(processes));
 }
 
 std::optional<std::uint64_t> count_dying(const std::vector<Hierarchy>& hierarchies,

@@ -10,4 +10,5 @@ cli_sources += files(
   'job_cgroups.cpp',
   'live_jobs.cpp',
   'process_table.cpp',
+  'site.cpp',
 )

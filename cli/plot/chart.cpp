@@ -5,14 +5,16 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/plot/svg.hpp"
 #include "cli/shell/table.hpp"
 #include "common/advice/advice.hpp"
 #include "common/render/report.hpp"
+#include "common/render/svg.hpp"
 #include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {
+
+using svg::Point, svg::Svg, svg::Tick, svg::size_ticks, svg::text_width, svg::time_ticks;
 
 constexpr double page_width = 880;
 constexpr double left = 72;

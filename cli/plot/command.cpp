@@ -1,8 +1,8 @@
 #include "cli/jobs/records.hpp"
+#include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/plot/chart.hpp"
 #include "cli/shell/output_file.hpp"
-#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -15,7 +15,7 @@ struct PlotOptions {
 
 Result<FoundRecord> find(const Target& target, const PlotOptions& options) {
     if (!target.id) return read_record_file(target.file);
-    auto found = find_on_node(settings_here(options.dir).dir, *target.id);
+    auto found = find_on_node(state_folder(options.dir), *target.id);
     if (!found) return fail(found.error());
     if (*found) return std::move(**found);
     return fail("job " + target.id->job_text() +
@@ -44,8 +44,7 @@ Action declare_plot(CLI::App& command) {
         "  highwater plot report.json -o job.svg    # from sbatch --mem-report=report.json");
     const auto options = std::make_shared<PlotOptions>();
     add_job(command, options->job);
-    add_text(command, "-o,--output", options->output, "The picture, or - for stdout")
-        ->type_name("FILE")
+    add_svg_file(command, "-o,--output", options->output, "The picture, or - for stdout")
         ->required();
     add_dir(command, options->dir);
     return [options] { return run_plot(*options); };

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/jobs/records.hpp"
+#include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
@@ -43,7 +44,7 @@ public:
         }
         if (from == "accounting") return show_accounting();
 
-        const std::string dir = settings_here(options_.dir, site_).dir;
+        const std::string dir = state_folder(options_.dir);
         const auto found = find_on_node(dir, *target_.id);
         if (!found) return fail(found.error());
         if (from == "node" && !*found) {
@@ -107,7 +108,7 @@ private:
         const RunQuery query{
             .ids = {id.job_text()}, .time_limit = options_.timeout, .with_running_steps = id};
         Accounted found;
-        const auto asked = for_each_run(query, SiteHabits::of(site_), [&](JobRecord&& run) {
+        const auto asked = for_each_run(query, SiteHabits::of(this_site()), [&](JobRecord&& run) {
             found.family.insert(run.facts().id);
             if (id.names(run.facts()) && !run.largest().steps.empty()) {
                 found.runs.push_back(std::move(run));
@@ -168,7 +169,6 @@ private:
     const ShowOptions& options_;
     Target target_;
     std::optional<Notation> notation_;
-    Site site_ = read_site();
     Charset charset_ = standard_output().charset;
 };
 

@@ -1,10 +1,11 @@
 #include <thread>
 
+#include "cli/node/job_cgroups.hpp"
+#include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/top/job_table.hpp"
 #include "cli/top/screen.hpp"
 #include "common/base/text.hpp"
-#include "common/slurm/site.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -58,7 +59,9 @@ std::optional<Milliseconds> parse_refresh(std::string_view text) {
 }
 
 Result<Status> run_top(const TopOptions& options) {
-    const Node node = Node::here(settings_here(options.dir).dir);
+    const Node node = Node::here(state_folder(options.dir));
+    const auto visible = cgroups::check_visible(cgroups::mounted_hierarchies(), ProcessTable());
+    if (!visible) complain("jobs may be missing, as " + visible.error().message);
     const bool once = options.once || !standard_output().interactive;
     return (once ? print_once : watch)(node, options.interval).map([] { return Status::fine; });
 }

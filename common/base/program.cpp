@@ -9,7 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 
+#include "common/base/environment.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 
@@ -139,6 +141,16 @@ Result<std::vector<std::string>> output_lines(const Program& program) {
         for_each_line(program, [&](std::string_view line) { lines.emplace_back(line); });
     if (!ran) return fail(ran.error());
     return lines;
+}
+
+std::optional<std::string> find_program(std::string_view name) {
+    const std::string folders = environment("PATH").value_or(default_path);
+    for (const std::string_view folder : split(folders, ':')) {
+        std::error_code missing;
+        const auto file = std::filesystem::canonical(fmt::format("{}/{}", folder, name), missing);
+        if (!missing && access(file.c_str(), X_OK) == 0) return file.string();
+    }
+    return std::nullopt;
 }
 
 }  // namespace highwater

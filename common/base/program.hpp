@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,9 @@
 #include "common/base/units.hpp"
 
 namespace highwater {
+
+// Where programs are looked for if PATH is not set, as in an Epilog.
+constexpr const char* default_path = "/bin:/usr/bin";
 
 struct Program {
     std::vector<std::string> words;  // the first is looked up in PATH
@@ -23,5 +27,8 @@ struct Program {
 Result<> for_each_line(const Program& program, const std::function<void(std::string_view)>& take);
 
 Result<std::vector<std::string>> output_lines(const Program& program);
+
+// The file that PATH gives for this name, with symbolic links resolved.
+std::optional<std::string> find_program(std::string_view name);
 
 }  // namespace highwater

@@ -1,4 +1,5 @@
-// Finds the cgroups that Slurm made for a step, starting from one of its processes.
+// Slurm's cgroup layout: finds a step's cgroups from one of its processes, and every job's on a
+// node.
 #pragma once
 
 #include <sys/types.h>
@@ -33,6 +34,9 @@ std::vector<CgroupMount> parse_cgroup_mounts(std::string_view mountinfo);
 // The hierarchy of a v1 controller, or with an empty name the v2 hierarchy. Null if unmounted.
 const CgroupMount* find_mount(const std::vector<CgroupMount>& mounts, std::string_view controller);
 
+// The hierarchy that has the memory controller, if any has. Null if no cgroups are mounted.
+const CgroupMount* memory_mount(const std::vector<CgroupMount>& mounts);
+
 // v2 has JOB/step_S/user/task_N, with slurmstepd in JOB/step_S/slurm. v1 has JOB/step_S/task_N.
 // JOB is "job_ID", or from Slurm 26.05 a SLUID, so it is known only as the step's parent.
 struct SlurmPath {
@@ -52,6 +56,39 @@ struct StepCgroups {
 // Where each slurmstepd of a job is charged. On v1 they have no cgroups of their own.
 std::vector<CgroupPath> stepd_cgroups(const CgroupPath& job);
 
+// The names of a cgroup's children, sorted.
+std::vector<std::string> child_cgroups(const std::string& folder);
+
+// The job's id or SLUID, if `name` is that of a job's cgroup, such as "job_4711".
+std::optional<std::string> job_of_folder(std::string_view name);
+
+// The cgroup that one slurmd fills with jobs.
+struct SlurmdFolder {
+    std::string path;
+    std::string node;  // empty unless Slurm is built for several slurmd on a machine
+};
+
+// `init` is /proc/1/cgroup, since in a container Slurm puts its cgroups beside PID 1's.
+std::vector<SlurmdFolder> slurmd_folders(const CgroupMount& mount,
+                                         const std::vector<Membership>& init);
+
+// A job's cgroup in one hierarchy, whether the job is alive or not.
+struct JobFolder {
+    std::string job;  // its id, or from Slurm 26.05 its SLUID
+    std::string node;
+    std::string path;
+    std::optional<uid_t> uid;  // on v1, where the parent is uid_UID
+    std::string lock;          // the folder that slurmstepd locks while it makes or removes cgroups
+};
+
+std::vector<JobFolder> find_job_folders(const CgroupMount& mount,
+                                        const std::vector<Membership>& init);
+
+// Fails if Slurm may have cgroups that these mounts do not show, as inside a job's own cgroup
+// namespace. To find no job there is no proof that there is none.
+Result<> check_slurm_is_visible(const std::vector<CgroupMount>& mounts,
+                                const std::vector<Membership>& init);
+
 class CgroupFinder {
 public:
     explicit CgroupFinder(std::string proc = "/proc");
@@ -67,8 +104,6 @@ public:
     [[nodiscard]] std::vector<Membership> memberships(pid_t pid) const;
 
 private:
-    [[nodiscard]] const CgroupMount* memory_mount() const;
-
     std::string proc_;
     std::vector<CgroupMount> mounts_;
 };

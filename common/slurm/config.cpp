@@ -3,9 +3,12 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <tuple>
 
 #include "common/base/environment.hpp"
 #include "common/base/file.hpp"
+#include "common/base/program.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater {
@@ -109,11 +112,26 @@ Config read_config(const std::string& path) {
 
 std::optional<std::string> find_slurm_conf() {
     if (auto named = environment("SLURM_CONF")) return named;
-    for (const char* path : {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
-                             "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"}) {
-        if (exists(path)) return path;
+
+    // Slurm's own default is compiled in: PREFIX/etc, unless it was configured otherwise.
+    std::vector<std::string> places;
+    const auto scontrol = find_program("scontrol");
+    if (scontrol) {
+        const std::string prefix = std::filesystem::path(*scontrol).parent_path().parent_path();
+        places = {prefix + "/etc/slurm.conf", prefix + "/etc/slurm/slurm.conf"};
     }
-    return std::nullopt;
+    places.insert(places.end(), {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
+                                 "/usr/local/etc/slurm.conf", "/opt/slurm/etc/slurm.conf",
+                                 "/run/slurm/conf/slurm.conf"});
+    if (const auto found = std::ranges::find_if(places, exists); found != places.end())
+        return *found;
+
+    // Only now is the controller asked. Its path is mostly that of every host.
+    std::optional<std::string> path;
+    std::ignore = for_each_line({{"scontrol", "show", "config"}, 5s}, [&](std::string_view line) {
+        if (trim(take_until(line, '=')) == "SLURM_CONF") path = trim(line);
+    });
+    return path && exists(*path) ? path : std::nullopt;
 }
 
 std::string beside(const std::string& file, const std::string& name) {

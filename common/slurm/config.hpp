@@ -27,7 +27,8 @@ struct Config {
 // Reads slurm.conf, cgroup.conf or plugstack.conf.
 Config read_config(const std::string& path);
 
-// SLURM_CONF, else the first of the usual places that exists, the configless cache among them.
+// SLURM_CONF; else the file under the prefix of the Slurm in PATH; else the first of the usual
+// places that has one, the configless cache among them; else the one that slurmctld names.
 std::optional<std::string> find_slurm_conf();
 
 // `name` if it is absolute, else the file of that name in the folder of `file`.

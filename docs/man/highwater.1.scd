@@ -60,7 +60,7 @@ kills as a self-contained SVG. Accounting keeps no timeline, so this needs the
 node's record or a record file.
 
 *-o*, *--output*=_FILE_
-	The picture, or - for standard output.
+	The picture, or - for standard output. A name such as _x.png_ is refused.
 
 ## advise
 
@@ -105,7 +105,9 @@ is 1 while any are left, and 2 if it cannot tell.
 	Remove those that are empty. It kills nothing, and needs root.
 
 *--grace*=_TIME_
-	Remove none that is younger than this. The default is 60s.
+	Remove none that is younger than this. The default is 60s. If an age is
+	unknown, it waits for the rest of this time, unless that is over 5 minutes or
+	*--epilog* is given.
 
 *--job*=_ID_
 	Look at one job only.
@@ -117,7 +119,8 @@ is 1 while any are left, and 2 if it cannot tell.
 
 Watches _PROCESS_, a name or a pid and by default slurmd, without stopping it.
 The verdict is steady, warming up, leaking, or too early to tell. Only a leak
-gives status 1.
+gives status 1. It also gives the growth so far, and warns if that would reach
+the limit before a verdict can come.
 
 *--interval*=_TIME_
 	The time between samples. The default is 10s.
@@ -153,7 +156,7 @@ gives status 1.
 	Say when a leak will reach this size. The default is the node's memory.
 
 *--plot*=_FILE_
-	Draw the curve, as SVG.
+	Draw the curve, as SVG. A name such as _x.png_ is refused.
 
 ## doctor
 
@@ -187,7 +190,8 @@ status 1. A note is about something optional.
 
 *SLURM_CONF*
 	Where slurm.conf is. It leads to plugstack.conf, and so to the site's
-	settings.
+	settings. Without it, slurm.conf is sought under the prefix of the *scontrol*
+	in *PATH*, then in the usual places, and last by asking slurmctld.
 
 *SLURMD_NODENAME*
 	This node's name, for %n in those settings.

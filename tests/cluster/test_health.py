@@ -7,9 +7,10 @@ from typing import Any
 
 import pytest
 
+from harness.cases import about
 from harness.cluster import Cluster
 from harness.host import SOURCE, poll
-from harness.sites import NODES, TWO_NODES
+from harness.sites import NODES, TWO_NODES, Site
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -23,6 +24,10 @@ SITE = dataclasses.replace(
     plugstack=f"optional /usr/local/lib/leaky_spank.so n1 {LOSSES}",
     epilog='[ "$SLURM_JOB_USER" = user1 ] || highwater cgroups --epilog --format=json',
 )
+PRIVATE_TMP = Site(
+    slurm={"PrologFlags": "contain", "JobContainerType": "job_container/tmpfs"},
+    files={"/etc/slurm/job_container.conf": "AutoBasePath=yes\nBasePath=/var/tmp/%n\n"},
+)
 pytestmark = pytest.mark.site(SITE)
 on_v1_and_v2 = pytest.mark.guests("22.05-v1", "22.05-v2")
 
@@ -33,8 +38,8 @@ def ask(cluster: Cluster, arguments: str, status: int, before: str = "") -> Any:
     return json.loads(result.stdout)
 
 
-def plant(cluster: Cluster, job: int, age: str = "now") -> list[str]:
-    """Empty cgroups on n1, where sites have found them piling up."""
+def plant(cluster: Cluster, job: int, age: str | None = "1 second ago") -> list[str]:
+    """Empty cgroups on n1, where sites have found them piling up. Slurm's own have no age."""
     if cluster.guest.cgroup == "v1":
         roots = ["/sys/fs/cgroup/cpuset", "/sys/fs/cgroup/devices"]
         folders = [f"{root}/slurm_n1/uid_2002/job_{job}" for root in roots]
@@ -43,7 +48,8 @@ def plant(cluster: Cluster, job: int, age: str = "now") -> list[str]:
         folders = [f"{roots[0]}/job_{job}"]
     locks = " ".join(f"flock {root}" for root in roots)  # as slurmstepd takes them
     both = " ".join(f"{folder} {folder}/step_extern" for folder in folders)
-    cluster.run(f"{locks} sh -c \"mkdir -p {both} && touch -d '{age}' {both}\"")
+    dated = f" && touch -d '{age}' {both}" if age else ""
+    cluster.run(f'{locks} sh -c "mkdir -p {both}{dated}"')
     return folders
 
 
@@ -90,6 +96,119 @@ def test_old_leftovers_go_and_young_ones_stay(cluster: Cluster) -> None:
     assert all(map(cluster.exists, young))
     assert ask(cluster, "cgroups --clean --grace 0", 0)["removed"] == 1
     assert ask(cluster, "cgroups", 0)["leftovers"] == []
+
+
+@pytest.mark.usefixtures("tidy")
+def test_one_call_cleans_a_cgroup_whose_age_the_kernel_has_forgotten(cluster: Cluster) -> None:
+    folders = plant(cluster, 900003, age=None)
+    forget = "echo 2 >/proc/sys/vm/drop_caches;"
+    (left,) = ask(cluster, "cgroups", 1, forget)["leftovers"]
+    assert not left["age_is_exact"]
+    assert ask(cluster, "cgroups --clean --grace 1h", 1)["removed"] == 0
+
+    (left,) = ask(cluster, "cgroups --clean --grace 3", 0, forget)["leftovers"]
+    assert (left["state"], left["age_seconds"] >= 3) == ("removed", True)
+    assert not any(map(cluster.exists, folders))
+
+
+@pytest.mark.usefixtures("tidy")
+def test_a_cgroup_namespace_gives_no_false_all_clear(cluster: Cluster) -> None:
+    plant(cluster, 900004)
+    assert ask(cluster, "cgroups", 1, "unshare --cgroup")["stale"] == 1
+
+    # As in a container that a job starts: the mount shows only the container's own cgroup.
+    kind = "cgroup -o memory" if cluster.guest.cgroup == "v1" else "cgroup2"
+    script = f"""umount -Rl /sys/fs/cgroup && mount -t {kind} none /sys/fs/cgroup
+        highwater metrics; highwater cgroups"""
+    job = "systemd-run --quiet --scope -p MemoryAccounting=yes unshare --cgroup --mount sh"
+    result = cluster.run(job, stdin=script, check=False)
+    assert result.status == 2
+    assert "do not include Slurm's" in result.stderr
+    assert "highwater_build_info" in result.stdout
+    assert "stale_cgroup" not in result.stdout
+    assert ask(cluster, "cgroups --clean --grace 0", 0)["removed"] == 1
+
+
+# As Kubernetes starts it: slurmd is PID 1, in a cgroup below the pod's.
+POD = """set -e
+pod=/sys/fs/cgroup/system.slice/pod.service
+mkdir $pod/pause $pod/slurmd
+echo $$ >$pod/pause/cgroup.procs
+echo +cpuset +cpu +memory +pids >$pod/cgroup.subtree_control
+exec env -u INVOCATION_ID SLURM_CONF=/run/pod/slurm.conf unshare --pid --fork --mount-proc \\
+    sh -c "echo 1 >$pod/slurmd/cgroup.procs; exec {slurmd}"
+"""
+SLURMD = "slurmd -D -N n2"
+REMOUNT = "umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup"
+
+
+@pytest.mark.usefixtures("tidy")
+@pytest.mark.guests("24.11-v2")
+@pytest.mark.parametrize(
+    "slurmd",
+    [
+        pytest.param(SLURMD, id="host-cgroups"),
+        pytest.param(f"unshare --cgroup sh -c '{REMOUNT}; exec {SLURMD}'", id="private-cgroups"),
+    ],
+)
+def test_a_slurmd_in_a_pod_has_its_jobs_and_leftovers_found(cluster: Cluster, slurmd: str) -> None:
+    cluster.run("systemctl stop slurmd@n2; rm -rf /run/pod; cp -r /etc/slurm /run/pod")
+    cluster.run("echo IgnoreSystemd=yes >>/run/pod/cgroup.conf")
+    cluster.write("/run/pod/start", POD.format(slurmd=slurmd))
+    starts = cluster.slurmd_log("n2").count("slurmd started on")
+    cluster.run("systemd-run --quiet --collect --unit=pod -p Delegate=yes sh /run/pod/start")
+    try:
+        poll(lambda: cluster.slurmd_log("n2").count("slurmd started on") > starts, "the pod")
+        pid = cluster.run("pgrep -P $(systemctl show -P MainPID pod)").stdout.strip()
+        inside = f"SLURMD_NODENAME=n2 nsenter --target {pid} --pid --mount --cgroup"
+        job = cluster.sbatch("burn hold 50 ready held await release", "-w n2 --mem=200")
+        job.await_file("held")
+        scope = f"/sys/fs/cgroup$(dirname $(cut -d: -f3 /proc/{pid}/cgroup))"
+        cluster.run(f"mkdir {scope}/job_900005")
+
+        # Without the records, only its cgroup shows the job.
+        table = cluster.run(f"{inside} highwater top --dir /nowhere").stdout
+        assert [line.split()[0] for line in table.splitlines()[1:]] == [str(job.id)]
+        found = ask(cluster, "cgroups --clean --grace 0", 0, inside)
+        assert (found["live_jobs"], found["removed"]) == (1, 1)
+        job.touch("release")
+        record = job.record("n2")
+        assert (record["source"], record["need_bytes"] / MIB) == ("cgroup-v2", about(50))
+    finally:
+        cluster.cancel_all()
+        cluster.run("systemctl stop pod; systemctl start slurmd@n2")
+
+
+@pytest.mark.slow
+@pytest.mark.site(PRIVATE_TMP)
+def test_a_job_with_its_own_mounts_is_seen_from_inside_and_outside(cluster: Cluster) -> None:
+    look = "highwater top --dir /nowhere; highwater cgroups --job $SLURM_JOB_ID --format=json >seen"
+    job = cluster.sbatch(f"{look}; burn ready looked await release")
+    job.await_file("looked")
+    assert json.loads(job.read("seen"))["live_jobs"] == 1
+    assert ask(cluster, f"cgroups --job {job.id}", 0)["live_jobs"] == 1
+    assert f"\n{job.id} " in cluster.run("highwater top").stdout
+    job.touch("release")
+    assert f"\n{job.id} " in job.output()
+
+
+@pytest.mark.anywhere
+def test_settings_are_found_under_another_prefix_or_their_absence_is_told(cluster: Cluster) -> None:
+    # All this happens in a mount namespace, so the daemons see none of it.
+    script = """set -e
+        mount -t tmpfs none /opt; mkdir -p /opt/slurm/etc /opt/slurm/bin /opt/state/jobs/7
+        cp /etc/slurm/slurm.conf /opt/slurm/etc; cp /usr/bin/scontrol /opt/slurm/bin
+        echo 'optional spank_highwater.so dir=/opt/state' >/opt/slurm/etc/plugstack.conf
+        echo damaged >/opt/state/jobs/7/record.json
+        mount -t tmpfs none /etc/slurm
+        highwater plot 7 -o - 2>&1 || true
+        mv /opt/slurm /opt/24
+        PATH=/opt/24/bin:$PATH highwater plot 7 -o - 2>&1 || true
+        highwater metrics 2>&1 >/dev/null"""
+    usual, by_path, lost = cluster.run("unshare --mount bash", stdin=script).stdout.splitlines()
+    assert "/opt/state/jobs/7/record.json" in usual
+    assert "/opt/state/jobs/7/record.json" in by_path
+    assert "cannot find slurm.conf" in lost
 
 
 @pytest.mark.usefixtures("tidy")

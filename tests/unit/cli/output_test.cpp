@@ -1,12 +1,12 @@
 // Users' text stays text in a shell, in SVG and in metrics, and files are replaced safely.
 #include "cli/plot/chart.hpp"
-#include "cli/plot/svg.hpp"
 #include "cli/shell/output_file.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/show/export.hpp"
 #include "common/base/file.hpp"
 #include "common/base/program.hpp"
 #include "common/render/prometheus.hpp"
+#include "common/render/svg.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"
 
@@ -81,13 +81,13 @@ TEST_CASE("a chart never stacks cache above the limit") {
 }
 
 TEST_CASE("axes have a readable number of ticks at every scale") {
-    CHECK(size_ticks(mib(450)).back().label == "500M");
-    CHECK(size_ticks(gib(30)).at(1).label == "5G");
-    CHECK(time_ticks(100min).at(1).label == "15m");
+    CHECK(svg::size_ticks(mib(450)).back().label == "500M");
+    CHECK(svg::size_ticks(gib(30)).at(1).label == "5G");
+    CHECK(svg::time_ticks(100min).at(1).label == "15m");
     for (unsigned power = 0; power < 64; ++power) {
         CAPTURE(power);
-        const auto sizes = size_ticks(Bytes{1ULL << power}).size();
-        const auto times = time_ticks(Milliseconds(1LL << std::min(power, 44U))).size();
+        const auto sizes = svg::size_ticks(Bytes{1ULL << power}).size();
+        const auto times = svg::time_ticks(Milliseconds(1LL << std::min(power, 44U))).size();
         CHECK(std::min(sizes, times) >= 2);
         CHECK(std::max(sizes, times) <= 10);
     }

@@ -17,6 +17,7 @@ using Names = std::vector<std::string>;
 struct Fixture {
     TempTree tree;
     Result<JobNames> queue = JobNames{};
+    std::optional<WallTime> ended;
     int questions = 0;
     Node node{
         parse_hierarchies(fmt::format("1 0 0:1 / {0}/cpuset rw - cgroup cgroup rw,cpuset,noprefix\n"
@@ -24,10 +25,12 @@ struct Fixture {
                                       "3 0 0:2 / {0}/again rw - cgroup cgroup rw,memory\n"
                                       "4 0 0:3 / {0}/unified rw - cgroup2 cgroup2 rw\n",
                                       tree.root())),
-        cli::ProcessTable(tree / "proc"), [this](const std::string&, bool) {
+        cli::ProcessTable(tree / "proc"),
+        [this](const std::string&, bool) {
             ++questions;
             return queue;
-        }};
+        },
+        [this](const JobCgroups&) { return ended; }};
 
     Fixture(std::initializer_list<std::string> cgroups) {
         add_process(tree, {1, "systemd"});
@@ -109,7 +112,12 @@ TEST_CASE("an empty cgroup is kept unless its job has surely ended") {
         CHECK(here.cleaned().count(State::uncertain) == 1);
     }
     SECTION("it is young") {
-        CHECK(here.cleaned(60s).leftovers.at(0).kept_because == "it is younger than 1m00s");
+        namespace fs = std::filesystem;
+        fs::last_write_time(here.tree / "cpuset/slurm/uid_5/job_10",
+                            fs::file_time_type::clock::now() - 5s);
+        const Audit found = here.cleaned(60s);
+        CHECK(found.leftovers.at(0).kept_because == "it is younger than 1m00s");
+        CHECK(time_to_watch(found, 60s) == 0s);
     }
     SECTION("the job is requeued here after the audit") {
         Audit found = audit(here.node);
@@ -159,4 +167,97 @@ TEST_CASE("the Epilog judges its own job, which slurmctld still lists") {
     add_process(here.tree, {40, "slurmstepd", "slurmstepd: [10.extern]"});
     CHECK(audit_ended_job(here.node, {"10"}, 0s).leftovers.empty());
     CHECK(here.questions == 0);
+}
+
+TEST_CASE("a cgroup of unknown age is watched through the grace time, and then removed") {
+    Fixture here{"cpuset/slurm/uid_5/job_10/step_0"};
+    Audit found = audit(here.node);
+    found.leftovers.at(0).contents.age = 0s;  // as when we are the first to look
+    clean(found, here.node, 20ms);
+    CHECK(found.leftovers.at(0).kept_because == "it may be younger than 20ms");
+    CHECK(mentions(report_json(found), "\"age_seconds\": null"));
+    CHECK(time_to_watch(found, 20ms) == 20ms);
+
+    bool stays = true;
+    SECTION("nothing happens") { stays = false; }
+    SECTION("the job is requeued here meanwhile") { here.queue = JobNames{"10"}; }
+    SECTION("slurmctld goes down") { here.queue = fail("squeue did not answer"); }
+    SECTION("a cgroup is added") {
+        std::filesystem::create_directory(here.tree / "cpuset/slurm/uid_5/job_10/step_1");
+    }
+    watch_and_clean(found, here.node, 20ms);
+    CHECK(here.has("cpuset/slurm/uid_5/job_10/step_0") == stays);
+    CHECK(found.count(State::removed) == (stays ? 0 : 1));
+}
+
+TEST_CASE("a job's record gives its cgroups an age, so they need no watching") {
+    Fixture here{"cpuset/slurm/uid_5/job_10"};
+    here.ended = wall_now() - 2h;
+    const Audit found = here.cleaned(1h);
+    CHECK(found.count(State::removed) == 1);
+    CHECK(mentions(report_text(found, {}), ">2h0"));
+}
+
+TEST_CASE("a job with processes that we cannot see is never called stale") {
+    const Fixture here{"unified/system.slice/slurmstepd.scope/job_10/step_0/user/task_0"};
+    here.tree.write("unified/system.slice/slurmstepd.scope/job_10/step_0/slurm/cgroup.procs",
+                    "0\n");
+    CHECK(here.cleaned().count(State::uncertain) == 1);
+    CHECK(here.has("unified/system.slice/slurmstepd.scope/job_10/step_0/user/task_0"));
+}
+
+TEST_CASE("Slurm's scope is found wherever PID 1 is, and another pod's is not") {
+    struct Case {
+        std::string mount_root;
+        std::string init;
+        std::string slice;
+    };
+    const std::string pod = "/kubepods.slice/pod1.slice";
+    for (const auto& [root, init, slice] : std::vector<Case>{
+             {"/", pod + "/cri-1.scope", pod + "/system.slice"},
+             {"/", pod + "/system.slice/slurmstepd.scope/slurmd", pod + "/system.slice"},
+             {"/", pod + "/cri-1.scope", pod + "/named-by-CgroupSlice"},
+             {"/", pod + "/cri-1.scope", "/system.slice"},  // Slurm 22.05
+             {"/", "/kubepods/burstable/pod1/c1", "/kubepods/burstable/pod1/system.slice"},
+             {"/", "/system.slice/docker-1.scope/init.scope",
+              "/system.slice/docker-1.scope/system.slice"},
+             {"/docker/1", "/docker/1/a/init", "/a/system.slice"},
+             {"/../..", "/../../a/b/init", "/a/b/system.slice"}}) {
+        INFO(init << " with Slurm in " << slice);
+        const TempTree tree;
+        for (const std::string& job :
+             {slice + "/slurmstepd.scope/job_7",
+              std::string("/kubepods.slice/pod2.slice/system.slice/slurmstepd.scope/job_8")}) {
+            std::filesystem::create_directories(tree.root() + job);
+        }
+        const CgroupMount mount{CgroupVersion::v2, "rw", root, tree.root()};
+        const auto jobs = find_job_folders(mount, {{"", init}});
+        REQUIRE(jobs.size() == 1);
+        CHECK(jobs[0].job == "7");
+    }
+}
+
+TEST_CASE("where Slurm's cgroups are out of sight, finding none is no all-clear") {
+    const TempTree tree;
+    const auto visible = [&](CgroupVersion version, const char* root, const char* init) {
+        return check_slurm_is_visible({{version, "rw,memory", root, tree.root()}},
+                                      {{version == CgroupVersion::v1 ? "memory" : "", init}})
+            .has_value();
+    };
+    for (const CgroupVersion version : {CgroupVersion::v1, CgroupVersion::v2}) {
+        CHECK(visible(version, "/", "/init.scope"));
+        CHECK(visible(version, "/../..", "/../../init.scope"));
+        CHECK(visible(version, "/../..", "/"));
+        CHECK_FALSE(visible(version, "/", "/../../init.scope"));
+        CHECK_FALSE(visible(version, "/docker/1", "/docker/12"));
+    }
+    CHECK(check_slurm_is_visible({}, {{"", "/"}}));
+    CHECK_FALSE(check_slurm_is_visible({}, {{"", "/init.scope"}}));
+}
+
+TEST_CASE("a cgroup mount hides an earlier one in its place") {
+    const auto mounts = parse_cgroup_mounts(
+        "1 0 0:1 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
+        "2 1 0:1 /pod /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
+    CHECK(find_mount(mounts, "")->folder_of("/pod/job_1") == "/sys/fs/cgroup/job_1");
 }

@@ -6,6 +6,8 @@ test(
     'daemon_test.cpp',
     'doctor_test.cpp',
     'leak_test.cpp',
+    'options_test.cpp',
+    'slurm_conf_test.cpp',
     'table_test.cpp',
     '../../../plugins/spank/heapwatch.cpp',
     dependencies: [cli, catch_main],

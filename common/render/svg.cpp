@@ -1,4 +1,4 @@
-#include "cli/plot/svg.hpp"
+#include "common/render/svg.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "common/render/format.hpp"
 
-namespace highwater::cli {
+namespace highwater::svg {
 namespace {
 
 std::string escaped(std::string_view text) {
@@ -120,4 +120,4 @@ std::vector<Tick> time_ticks(Milliseconds span) {
     return ticks(24h, "d", round_step(least / in_seconds(24h)));
 }
 
-}  // namespace highwater::cli
+}  // namespace highwater::svg

@@ -7,7 +7,7 @@
 
 #include "common/base/units.hpp"
 
-namespace highwater::cli {
+namespace highwater::svg {
 
 struct Point {
     double x = 0;
@@ -44,4 +44,4 @@ std::vector<Tick> size_ticks(Bytes most);
 // In seconds, from 0 to the last round time within `span`.
 std::vector<Tick> time_ticks(Milliseconds span);
 
-}  // namespace highwater::cli
+}  // namespace highwater::svg
