@@ -75,12 +75,27 @@ Bytes expire_spool(const Descriptor& root, Bytes most, WallTime now) {
     return std::min(size, most);
 }
 
+// Looking at thousands of records costs more than all else at a job's end, so where there are many,
+// jobs that end in quick succession share one look.
+bool can_wait(const LockedState& state, WallTime now) {
+    constexpr nlink_t many_records = 256;
+    struct stat jobs {};
+    if (fstat(state.jobs.get(), &jobs) != 0 || jobs.st_nlink < many_records) return false;
+
+    const auto last = examine(state.root, layout::last_expiry, false, now);
+    if (last && std::chrono::abs(last->age) < grace) return true;
+    const auto stamp = open_inside(state.root, layout::last_expiry, O_WRONLY | O_CREAT, 0600);
+    if (stamp) futimens(stamp->get(), nullptr);
+    return false;
+}
+
 }  // namespace
 
 void expire(const std::string& dir, const Retention& keep) {
     const auto state = LockedState::open(dir);
     if (!state) return;
     const WallTime now = wall_now();
+    if (can_wait(*state, now)) return;
 
     Bytes size = expire_live_jobs(state->live, now) + expire_spool(state->root, keep.size / 2, now);
     std::uint64_t count = 0;

@@ -23,6 +23,7 @@ constexpr const char* live = "live";
 constexpr const char* jobs = "jobs";
 constexpr const char* spool = "spool";
 constexpr const char* lock = "lock";
+constexpr const char* last_expiry = "expired";  // empty: its time is what counts
 constexpr const char* archive_lock = "archive.lock";
 constexpr const char* archive_error = "archive.error";
 constexpr const char* logged_archive_error = "archive.error.logged";

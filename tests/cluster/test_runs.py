@@ -117,8 +117,10 @@ def test_the_signal_comes_though_the_warning_cannot_be_written(cluster: Cluster)
 def test_many_steps_that_end_together_are_no_fault(cluster: Cluster) -> None:
     before = len(cluster.complaints())
     job = cluster.sbatch(
-        'for i in $(seq 66); do srun -n1 --exact --mem=20 sh -c "touch up.$i; flock -s gate true" &'
-        " done; wait",
+        "for i in $(seq 66); do\n"
+        '  srun -n1 --exact --mem=20 sh -c ": >up.$i; exec flock -s gate true" &\n'
+        "  burn await up.$i\n"
+        "done; wait",
         "-n66 --mem=2000 --hold",
     )
     gate = cluster.start("flock gate burn ready shut await open", folder=job.folder, timeout=900)

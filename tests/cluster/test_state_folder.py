@@ -112,6 +112,29 @@ def test_a_full_or_read_only_folder_costs_one_line(cluster: Cluster, spoil: str)
 
 
 @one_of_each
+@pytest.mark.site(spank="dir=/mnt/small/state")
+def test_a_folder_that_hangs_holds_up_neither_a_step_nor_the_epilog(cluster: Cluster) -> None:
+    # Every look-up in a FUSE mount waits for its server, and this one never answers.
+    folder = cluster.new_folder()
+    server = cluster.start(
+        "modprobe fuse; mkdir -p /mnt/small; exec 3<>/dev/fuse\n"
+        "mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hang /mnt/small\n"
+        "burn ready mounted await unmount; exec 3>&-; umount --lazy /mnt/small",
+        folder=folder,
+        timeout=600,
+    )
+    try:
+        cluster.await_file(f"{folder}/mounted")
+        job = cluster.sbatch("true")
+        copying = f"pgrep -f '^cp .*/jobs/{job.id} '"
+        poll(lambda: cluster.run(copying, check=False).stdout, "the Epilog script to start")
+    finally:
+        cluster.write(f"{folder}/unmount")
+        server.result()
+    assert job.step()["State"] == "COMPLETED"
+
+
+@one_of_each
 @pytest.mark.site(spank="archive=/mnt/small/history")
 def test_the_archive_gets_every_record_and_never_holds_up_the_epilog(cluster: Cluster) -> None:
     def archived() -> dict[int, float]:

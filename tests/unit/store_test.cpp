@@ -265,6 +265,23 @@ TEST_CASE_METHOD(State, "records expire by count, by age and by size, oldest fir
     CHECK(names("jobs") == Names{"4", "5"});
 }
 
+TEST_CASE_METHOD(State, "hundreds of records are looked through once in ten seconds") {
+    const auto age = [](const std::string& path, Milliseconds by) {
+        std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - by);
+    };
+    for (std::uint32_t job = 1; job <= 300; ++job) {
+        close(job);
+        age(layout::record_path(dir, job), 1h);
+    }
+    expire(dir, Retention{290, 24h, gib(1)});
+    CHECK(names("jobs").size() == 290);
+    age(layout::path(dir, layout::last_expiry), 11s);
+    expire(dir, Retention{280, 24h, gib(1)});
+    CHECK(names("jobs").size() == 280);
+    expire(dir, Retention{270, 24h, gib(1)});
+    CHECK(names("jobs").size() == 280);
+}
+
 TEST_CASE_METHOD(State, "records wait for an archive that is out of reach, which is said once") {
     archive = tree / "blocked/history";
     tree.write("blocked", "a file, where a folder should be");
