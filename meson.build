@@ -1,7 +1,7 @@
 project(
   'highwater',
   'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   license: 'GPL-2.0-or-later',
   meson_version: '>=0.62',
   default_options: [
@@ -37,6 +37,7 @@ helper_folder = get_option('prefix') / get_option('libexecdir') / 'highwater'
 
 subdir('common')
 subdir('helper')
+subdir('probe')
 subdir('plugins')
 subdir('cli')
 subdir('docs/man')

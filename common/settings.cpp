@@ -50,6 +50,8 @@ constexpr std::array setting_keys{
     Key{"min_interval", "a time from 5ms to 1h",
         [](Settings& s, Text v) { return set_time(s.min_interval, v, 5ms, 1h); }},
     Key{"pss", "yes or no", [](Settings& s, Text v) { return set_flag(s.pss, v); }},
+    Key{"probe", "auto or no",
+        [](Settings& s, Text v) { return set_flag(s.probe, lower_case(v) == "auto" ? "yes" : v); }},
     Key{"dir", "an absolute path", [](Settings& s, Text v) { return set_folder(s.dir, v); }},
     Key{"archive", "an absolute path",
         [](Settings& s, Text v) { return set_folder(s.archive, v); }},
@@ -69,6 +71,7 @@ constexpr std::array setting_keys{
             return set_within(s.headroom_percent, parse_number<int>(v), 0, 1000);
         }},
     Key{"report", "yes or no", [](Settings& s, Text v) { return set_flag(s.report, v); }},
+    Key{"trace", "an absolute path", [](Settings& s, Text v) { return set_folder(s.trace, v); }},
     Key{"heapwatch", "a time from 1s to 1d, or 0 for off",
         [](Settings& s, Text v) {
             return set_time(s.heapwatch, v, 0s, 0s) || set_time(s.heapwatch, v, 1s, 24h);
@@ -124,6 +127,7 @@ std::vector<Error> apply_gather_params(Settings& settings, Text params) {
 Settings for_node(Settings settings, Text node) {
     expand_node(settings.dir, node);
     expand_node(settings.archive, node);
+    expand_node(settings.trace, node);
     return settings;
 }
 

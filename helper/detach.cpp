@@ -61,8 +61,8 @@ std::vector<std::string> cgroups_outside_jobs(const CgroupFinder& finder, pid_t 
     return folders;
 }
 
-bool detach(int last_kept) {
-    prctl(PR_SET_NAME, "highwater-helper");
+bool detach(int last_kept, const char* name) {
+    prctl(PR_SET_NAME, name);
     shed_descriptors(last_kept);
     lift_limits();
     umask(022);

@@ -37,6 +37,10 @@ bool is_a_task(pid_t pid, const ScanRequest& request) {
     return std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
 }
 
+bool is_avoided(pid_t pid, const ScanRequest& request) {
+    return std::ranges::find(request.avoid, pid) != request.avoid.end();
+}
+
 void keep_largest(std::vector<ProcessRecord>& processes) {
     std::ranges::stable_sort(processes, std::greater{}, [](const ProcessRecord& process) {
         return process.pss.value_or(process.resident);
@@ -69,13 +73,7 @@ std::optional<std::string> Scanner::read(pid_t pid, std::string_view file) const
 }
 
 std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
-    std::string listed;
-    if (!target.cgroup.empty()) {
-        for (const auto& folder : cgroup_tree(target.cgroup)) {
-            listed += text_of(folder + "/cgroup.procs");
-        }
-        return parse_pids(listed);
-    }
+    if (!target.cgroup.empty()) return processes_in(target.cgroup);
 
     std::vector<pid_t> family{target.root};
     std::set<pid_t> found{target.root};
@@ -92,7 +90,6 @@ std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
 
 ScanReply Scanner::scan(const ScanRequest& request) {
     const Microseconds began = thread_cpu_time();
-    node_has_huge_pages_ = Counters(text_of(proc_ + "/meminfo")).bytes("Hugetlb") != Bytes{};
 
     // Without them PSS is the need, and cheap counters would count shared memory many times.
     has_cgroups_ = !request.targets.empty() && !request.targets.back().cgroup.empty();
@@ -104,15 +101,17 @@ ScanReply Scanner::scan(const ScanRequest& request) {
         if (reply.targets.empty() || reply.targets.back().task != target.task) {
             TargetScan& fresh = reply.targets.emplace_back();
             fresh.task = target.task;
-            if (request.pss) fresh.totals.pss = fresh.totals.needed = Bytes{};
+            ProcessTotals& sums = fresh.totals;
+            if (request.pss) sums.pss = sums.pss_files = sums.pss_anonymous = sums.needed = Bytes{};
         }
         TargetScan& scanned = reply.targets.back();
         for (const pid_t pid : processes_of(target)) {
             if (pid == stepd_ || !seen.insert(pid).second) continue;
             announce(pid);
-            if (add_process(pid, request, scanned.totals, reply)) scanned.pids.push_back(pid);
+            if (add_process(pid, request, scanned, reply)) scanned.pids.push_back(pid);
         }
     }
+    read_command(reply.largest_now, request);
     reply.sharing_changed = request.pss && sharing_changed(request, reply);
     announce(0);
     keep_largest(reply.largest);
@@ -122,10 +121,12 @@ ScanReply Scanner::scan(const ScanRequest& request) {
     return reply;
 }
 
-bool Scanner::add_process(pid_t pid, const ScanRequest& request, ProcessTotals& totals,
+bool Scanner::add_process(pid_t pid, const ScanRequest& request, TargetScan& target,
                           ScanReply& reply) {
-    const bool avoided = std::ranges::find(request.avoid, pid) != request.avoid.end();
+    ProcessTotals& totals = target.totals;
+    const bool avoided = is_avoided(pid, request);
     std::optional<ProcessStat> stat;
+    std::string io;
     if (!avoided) {
         stat = parse_process_stat(read(pid, "stat").value_or(""));
         if (!stat) return false;  // it has just ended
@@ -134,31 +135,57 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, ProcessTotals& 
         if (stat->only_forked && stat->name == "slurmstepd" && is_a_task(pid, request))
             return false;
 
+        io = read(pid, "io").value_or("");
         if (totals.frequency == 0) totals.frequency = frequency_of(stat->last_cpu);
         totals.virtual_size += stat->virtual_size;
         totals.resident += stat->resident;
         totals.cpu = totals.cpu + stat->cpu;
         totals.major_faults += stat->major_faults;
-        totals.io = totals.io + parse_process_io(read(pid, "io").value_or("")).value_or(IoCounts{});
+        totals.io = totals.io + parse_process_io(io).value_or(IoCounts{});
     }
     totals.complete = totals.complete && !avoided;
-    if (!request.pss && !node_has_huge_pages_) return true;
 
     const auto status = parse_process_status(read(pid, "status").value_or(""));
     if (!status) return true;  // a zombie holds no memory
     totals.huge_pages += status->huge_pages;
-    if (!request.pss) return true;
-
-    const auto pss = stat ? read_pss(pid, *stat, reply) : std::nullopt;
-    totals.pss = totals.pss && pss ? std::optional(*totals.pss + pss->all) : std::nullopt;
-    *totals.needed += pss ? pss->needed : status->unreclaimable;
+    keep_larger(totals.mapped_files, status->files);
+    keep_larger(totals.locked_files, std::min(status->files, status->locked));
 
     std::string name = stat ? stat->name : read(pid, "comm").value_or("\n");
     if (!stat && !name.empty()) name.pop_back();
+    if (status->unreclaimable > reply.largest_now.size) {
+        reply.largest_now = {pid, name, "", status->unreclaimable};
+    }
+    if (request.marks) {
+        target.marks.push_back({pid, name, status->peak, status->files, parse_unbacked_writes(io)});
+    }
+    if (!request.pss) return true;
+
+    const auto pss = stat ? read_pss(pid, *stat, reply) : std::nullopt;
+    totals.pss = sum_if_known(totals.pss, pss ? std::optional(pss->all) : std::nullopt);
+    totals.pss_files = sum_if_known(totals.pss_files, pss ? pss->files : std::nullopt);
+    totals.pss_anonymous = sum_if_known(totals.pss_anonymous, pss ? pss->anonymous : std::nullopt);
+    *totals.needed += pss ? pss->needed : status->unreclaimable;
+
     reply.largest.push_back({pid, std::move(name), pss ? std::optional(pss->all) : std::nullopt,
                              stat ? stat->resident : status->unreclaimable});
     if (reply.largest.size() > 8 * most_listed) keep_largest(reply.largest);
     return true;
+}
+
+// This takes the process's mmap lock, so it is read only once.
+void Scanner::read_command(LargestProcess& largest, const ScanRequest& request) {
+    if (largest.pid == largest_before_.pid && largest.name == largest_before_.name) {
+        largest.command = largest_before_.command;
+    } else if (largest.pid != 0 && !is_avoided(largest.pid, request)) {
+        announce(largest.pid);
+        std::string start(longest_command, '\0');
+        const auto file = open_file(fmt::format("{}/{}/cmdline", proc_, largest.pid));
+        if (file && ::read(file->get(), start.data(), start.size()) > 0) {
+            largest.command = parse_command_line(start);
+        }
+    }
+    largest_before_ = largest;
 }
 
 std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& stat,

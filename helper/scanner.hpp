@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "common/kernel/proc.hpp"
 #include "common/sampler/protocol.hpp"
 
 namespace highwater {
@@ -21,8 +22,8 @@ public:
 private:
     [[nodiscard]] std::optional<std::string> read(pid_t pid, std::string_view file) const;
     [[nodiscard]] std::vector<pid_t> processes_of(const ScanTarget& target) const;
-    bool add_process(pid_t pid, const ScanRequest& request, ProcessTotals& totals,
-                     ScanReply& reply);
+    bool add_process(pid_t pid, const ScanRequest& request, TargetScan& target, ScanReply& reply);
+    void read_command(LargestProcess& largest, const ScanRequest& request);
     std::optional<ProportionalSize> read_pss(pid_t pid, const ProcessStat& stat, ScanReply& reply);
     bool sharing_changed(const ScanRequest& request, const ScanReply& reply);
     std::uint32_t frequency_of(unsigned cpu);
@@ -31,7 +32,7 @@ private:
     pid_t stepd_;
     std::string proc_;
     ScanProgress* progress_ = nullptr;
-    bool node_has_huge_pages_ = false;
+    LargestProcess largest_before_;
     bool has_cgroups_ = false;
     std::optional<std::uint32_t> nominal_mhz_;
     std::map<pid_t, Bytes> readable_;  // the most that each process may hold for PSS to be read

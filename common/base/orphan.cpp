@@ -72,7 +72,8 @@ int spawn_indirectly(Spawn& spawn) {
 Result<pid_t> start_orphan(const Descriptor& executable, std::vector<std::string> arguments,
                            const std::vector<Handover>& handovers) {
     // What the program is given must not sit on the numbers that it will get.
-    const int highest = std::ranges::max(handovers, {}, &Handover::second).second;
+    int highest = STDERR_FILENO;
+    for (const Handover& handover : handovers) highest = std::max(highest, handover.second);
     std::vector<Descriptor> moved;
     const auto out_of_the_way = [&](const Descriptor& file) {
         return moved.emplace_back(fcntl(file.get(), F_DUPFD_CLOEXEC, highest + 1)).get();

@@ -84,6 +84,13 @@ constexpr std::optional<T> sum_of_known(const std::optional<T>& one,
     return one ? one : other;
 }
 
+// The sum, if both parts are known.
+template <class T>
+constexpr std::optional<T> sum_if_known(const std::optional<T>& one,
+                                        const std::optional<T>& other) {
+    return one && other ? std::optional(*one + *other) : std::nullopt;
+}
+
 // std::optional orders "unknown" below every value.
 template <class T>
 constexpr void keep_larger(T& kept, const T& other) {

@@ -6,13 +6,14 @@
 
 #include "common/base/file.hpp"
 #include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/proc.hpp"
 
 namespace highwater {
 
 // Adding up the lists needs one file, read at one instant. Subtracting the cache from the total
 // would need two, and a job can write a lot of cache between two reads.
-Result<Breakdown> parse_lru_lists(const Counters& stat, const std::string& prefix,
-                                  std::string_view anonymous_key) {
+Result<MemoryReading> parse_lru_lists(const Counters& stat, const std::string& prefix,
+                                      std::string_view anonymous_key) {
     const auto list = [&](const char* name) { return stat.bytes(prefix + name); };
     const auto active = list("active_anon");
     const auto inactive = list("inactive_anon");
@@ -23,13 +24,26 @@ Result<Breakdown> parse_lru_lists(const Counters& stat, const std::string& prefi
     }
     const Bytes unevictable = list("unevictable").value_or(Bytes{});
     const Bytes kept = *active + *inactive + unevictable;
+    const auto mapped = stat.bytes(anonymous_key);
 
-    Breakdown held;
+    MemoryReading reading;
+    Breakdown& held = reading.held;
     held.shared = std::min(kept, list("shmem").value_or(Bytes{}));
-    held.locked = std::min(unevictable, kept - held.shared - stat.total({anonymous_key}));
+    held.locked = std::min(unevictable, kept - held.shared - mapped.value_or(Bytes{}));
     held.anonymous = kept - held.shared - held.locked;
     held.cache = *active_file + *inactive_file;
-    return held;
+    reading.swap_cache = list("swapcached").value_or(Bytes{});
+    if (!mapped) return reading;
+
+    // Anonymous memory that is mapped but not on its lists was moved to the file list by MADV_FREE.
+    // What is on them but not mapped is the freed part of huge pages. Less than one huge page of
+    // either is only the lag between the counters.
+    const auto beyond_lag = [](Bytes size) { return size >= huge_pages(1) ? size : Bytes{}; };
+    reading.lazily_freed = beyond_lag(std::min(*mapped - held.anonymous, held.cache));
+    reading.unmapped_huge = beyond_lag(held.anonymous - *mapped - reading.swap_cache);
+    held.anonymous = held.anonymous - reading.unmapped_huge;
+    held.cache += reading.unmapped_huge;
+    return reading;
 }
 
 std::optional<Limit> parse_limit(std::string_view text) {
@@ -71,8 +85,8 @@ std::vector<Bytes> parse_numa_stat(std::string_view text,
     return on_node;
 }
 
-std::unique_ptr<Cgroup> open_cgroup(const CgroupPath& path) {
-    return path.version == CgroupVersion::v1 ? open_cgroup_v1(path) : open_cgroup_v2(path);
+std::unique_ptr<Cgroup> open_cgroup(const CgroupPath& path, PeakCounter peak) {
+    return path.version == CgroupVersion::v1 ? open_cgroup_v1(path) : open_cgroup_v2(path, peak);
 }
 
 std::vector<std::string> cgroup_tree(const std::string& folder) {
@@ -95,6 +109,12 @@ std::vector<std::string> cgroup_tree(const std::string& folder) {
         }
     }
     return tree;
+}
+
+std::vector<pid_t> processes_in(const std::string& folder) {
+    std::string listed;
+    for (const auto& cgroup : cgroup_tree(folder)) listed += text_of(cgroup + "/cgroup.procs");
+    return parse_pids(listed);
 }
 
 }  // namespace highwater

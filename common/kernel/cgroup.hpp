@@ -1,6 +1,8 @@
 // One interface to a cgroup, on v1 and on v2. Highwater changes no cgroup that it reads.
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,6 +35,7 @@ struct Limit {
 // Figures that are wanted once in a while, not at each sample.
 struct CgroupDetails {
     std::optional<Limit> limit;
+    std::optional<Bytes> throttle_limit;  // memory.high; missing if there is none
     std::optional<std::uint64_t> limit_hits;
     std::optional<Microseconds> some_stalled;  // time in which a process waited for memory
     std::optional<Microseconds> all_stalled;   // time in which they all did
@@ -56,10 +59,17 @@ public:
     [[nodiscard]] virtual std::optional<std::uint64_t> oom_kills() const = 0;
 };
 
+// From Linux 6.12, memory.peak can be restarted at each reading. That also lowers what any other
+// reader who does so will see, so only the one sampler that a cgroup belongs to may.
+enum class PeakCounter { leave, restart };
+
 // Never fails: each reading reports its own failure, since a cgroup can vanish at any time.
-std::unique_ptr<Cgroup> open_cgroup(const CgroupPath& path);
+std::unique_ptr<Cgroup> open_cgroup(const CgroupPath& path, PeakCounter peak = PeakCounter::leave);
 
 // A cgroup's folder and every folder below it.
 std::vector<std::string> cgroup_tree(const std::string& folder);
+
+// The processes in all of those.
+std::vector<pid_t> processes_in(const std::string& folder);
 
 }  // namespace highwater

@@ -14,8 +14,8 @@ Result<MemoryReading> parse_stat_v1(const Counters& stat, Bytes kernel);
 Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged);
 
 // The kinds that sit on the kernel's LRU lists. v1 puts "total_" before each key.
-Result<Breakdown> parse_lru_lists(const Counters& stat, const std::string& prefix,
-                                  std::string_view anonymous_key);
+Result<MemoryReading> parse_lru_lists(const Counters& stat, const std::string& prefix,
+                                      std::string_view anonymous_key);
 
 // memory.max or memory.limit_in_bytes.
 std::optional<Limit> parse_limit(std::string_view text);
@@ -28,6 +28,6 @@ std::vector<Bytes> parse_numa_stat(std::string_view text,
                                    std::initializer_list<std::string_view> rows, Bytes unit);
 
 std::unique_ptr<Cgroup> open_cgroup_v1(const CgroupPath& path);
-std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path);
+std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path, PeakCounter peak);
 
 }  // namespace highwater

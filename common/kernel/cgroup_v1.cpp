@@ -92,10 +92,11 @@ Result<MemoryReading> parse_stat_v1(const Counters& stat, Bytes kernel) {
 
     // A cached page of 4 KiB can bring a buffer head of 104 bytes and 9 bytes of index, both
     // reclaimable. The rest of the kernel's sum is taken as needed, which errs on the safe side.
-    const Bytes reclaimable = std::min(kernel, scaled(lists->cache, (104.0 + 9.0) / 4096));
+    const Bytes reclaimable = std::min(kernel, scaled(lists->held.cache, (104.0 + 9.0) / 4096));
 
-    MemoryReading reading;
-    reading.held = *lists;
+    MemoryReading reading = *lists;
+    reading.reclaimable_slab = reclaimable;
+    reading.dirty = stat.total({"total_dirty", "total_writeback"});
     reading.held.kernel = kernel - reclaimable;
     reading.held.cache += reclaimable;
     reading.held.swap = stat.total({"total_swap"});

@@ -12,7 +12,7 @@ std::optional<Bytes> in_pages(std::optional<std::uint64_t> count) {
 
 class CgroupV2 final : public Cgroup {
 public:
-    explicit CgroupV2(std::string folder) : folder_(std::move(folder)) {}
+    CgroupV2(std::string folder, PeakCounter peak) : folder_(std::move(folder)), counter_(peak) {}
 
     Result<MemoryReading> memory() override {
         const auto charged = current_.read_bytes();
@@ -22,7 +22,7 @@ public:
 
         // The peaks are read after memory.stat, so that they cover all that it shows.
         const auto recent_peak = restarted_ ? known(recent_peak_.read_bytes()) : std::nullopt;
-        restarted_ = recent_peak_.restart_peak();
+        restarted_ = counter_ == PeakCounter::restart && recent_peak_.restart_peak();
         const auto peak = known(peak_.read_bytes());  // Linux 5.19
         const auto charged_after = current_.read_bytes();
         if (!charged_after) return fail(charged_after.error());
@@ -55,6 +55,7 @@ public:
         const std::string pressure = text_of(file("memory.pressure"));
         return {
             .limit = parse_limit(text_of(file("memory.max"))),
+            .throttle_limit = parse_limit(text_of(file("memory.high"))).value_or(Limit{}).bytes,
             .limit_hits = event("max"),
             .some_stalled = parse_stall(pressure, "some"),
             .all_stalled = parse_stall(pressure, "full"),
@@ -82,6 +83,7 @@ private:
     }
 
     std::string folder_;
+    PeakCounter counter_;
     ControlFile current_{file("memory.current")};
     ControlFile stat_{file("memory.stat")};
     ControlFile swap_{file("memory.swap.current")};
@@ -101,12 +103,17 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
     const Bytes sockets = stat.total({"sock"});
     const Bytes itemised = stat.total(
         {"slab_reclaimable", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"});
-    const Bytes left_over = charged - lists->need() - lists->cache - sockets;
+    const Bytes left_over = charged - lists->held.need() - lists->held.cache - sockets;
     const Bytes kernel = stat.bytes("kernel").value_or(std::max(itemised, left_over));
     const Bytes reclaimable = stat.total({"slab_reclaimable"});
 
-    MemoryReading reading;
-    reading.held = *lists;
+    MemoryReading reading = *lists;
+    reading.reclaimable_slab = reclaimable;
+    reading.dirty = stat.total({"file_dirty", "file_writeback"});
+
+    // Only under memory_hugetlb_accounting is there such a key, and then --mem limits these too.
+    reading.held.locked += stat.total({"hugetlb"});
+
     // zswap's compressed pages are counted at their full size, as swap.
     reading.held.kernel = kernel + sockets - reclaimable - stat.total({"zswap"});
     reading.held.cache += reclaimable;
@@ -121,8 +128,8 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
     return reading;
 }
 
-std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path) {
-    return std::make_unique<CgroupV2>(path.memory);
+std::unique_ptr<Cgroup> open_cgroup_v2(const CgroupPath& path, PeakCounter peak) {
+    return std::make_unique<CgroupV2>(path.memory, peak);
 }
 
 }  // namespace highwater

@@ -4,6 +4,11 @@ common_sources += files(
   'cgroup_v2.cpp',
   'control_file.cpp',
   'kernel_log.cpp',
+  'node_traits.cpp',
+  'probe.cpp',
+  'probe_status.cpp',
   'proc.cpp',
   'slurm_cgroups.cpp',
+  'step_reader.cpp',
+  'taskstats.cpp',
 )

@@ -53,18 +53,29 @@ std::optional<IoCounts> parse_process_io(std::string_view text) {
     return IoCounts{*read, *written};
 }
 
+Bytes parse_unbacked_writes(std::string_view io) {
+    const Counters counts(io);
+    return counts.total({"wchar"}) - counts.total({"write_bytes"});
+}
+
 std::optional<ProcessStatus> parse_process_status(std::string_view text) {
     const Counters status(text);
     if (!status.bytes("RssAnon")) return std::nullopt;
     return ProcessStatus{status.total({"RssAnon", "RssShmem", "VmSwap"}),
-                         status.total({"HugetlbPages"})};
+                         status.total({"HugetlbPages"}), status.total({"RssFile"}),
+                         status.total({"VmLck"}), status.total({"VmHWM"})};
 }
 
 std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text) {
     const Counters sizes(text);
     const auto all = sizes.bytes("Pss");
     if (!all) return std::nullopt;
-    return ProportionalSize{*all, *all - sizes.total({"Pss_File"}) + sizes.total({"SwapPss"})};
+    const Bytes lazily_freed = sizes.total({"LazyFree"});
+    const auto files = sizes.bytes("Pss_File");
+    const auto anonymous = sizes.bytes("Pss_Anon");
+    return ProportionalSize{
+        *all, *all - files.value_or(Bytes{}) - lazily_freed + sizes.total({"SwapPss"}), files,
+        anonymous ? std::optional(*anonymous - lazily_freed) : std::nullopt};
 }
 
 std::vector<pid_t> parse_pids(std::string_view text) {
@@ -79,26 +90,16 @@ std::vector<pid_t> parse_pids(std::string_view text) {
     return pids;
 }
 
-std::optional<NodeActivity> parse_vmstat(std::string_view text) {
-    const Counters vmstat(text);
-    const auto freed = vmstat.number("pgfree");
-    const auto faults = vmstat.number("pgfault");
-    const auto dirtied = vmstat.number("nr_dirtied");
-    if (!freed || !faults || !dirtied) return std::nullopt;
-    const auto count = [&](std::string_view key) { return vmstat.number(key).value_or(0); };
+std::optional<std::uint64_t> parse_huge_faults(std::string_view vmstat) {
+    const Counters counts(vmstat);
+    if (!counts.number("pgfault")) return std::nullopt;
+    return counts.number("thp_fault_alloc").value_or(0);
+}
 
-    NodeActivity node;
-    node.allocated = pages(vmstat.sum_with_prefix("pgalloc_"));
-    node.freed = pages(*freed + count("pglazyfree"));      // MADV_FREE turns need into cache
-    node.cached = pages(*dirtied) + kib(count("pgpgin"));  // in KiB, despite its name
-    node.swapped_out = pages(count("pswpout") + count("zswpout") + count("swpout_zero"));
-    if (vmstat.number("pgsteal_file")) {  // Linux 5.8; older counters leave out cgroups' reclaim
-        node.evicted = pages(count("pgsteal_file") + count("pgsteal_anon"));
-    }
-    node.faults = *faults;
-    node.huge_faults = count("thp_fault_alloc");
-    node.numa_faults = count("numa_hint_faults");
-    return node;
+std::string parse_command_line(std::string_view text) {
+    std::string line(text.substr(0, longest_command));
+    std::ranges::replace(line, '\0', ' ');
+    return std::string(trim(line));
 }
 
 std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text) {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/model/memory.hpp"
+#include "common/model/process.hpp"
 
 namespace highwater {
 
@@ -25,39 +25,39 @@ struct ProcessStat {
     unsigned last_cpu = 0;
 };
 
-// Bytes passed to read and write calls, by a process and by its reaped children.
-struct IoCounts {
-    Bytes read;
-    Bytes written;
-
-    constexpr IoCounts operator+(const IoCounts& other) const {
-        return {read + other.read, written + other.written};
-    }
-    constexpr IoCounts operator-(const IoCounts& other) const {
-        return {read - other.read, written - other.written};
-    }
-};
-
 // The cheap counters, which take none of the process's locks.
 struct ProcessStatus {
     Bytes unreclaimable;  // anonymous, shared and swapped, in full even where others share it
     Bytes huge_pages;     // from hugetlbfs
+    Bytes files;          // mapped and resident
+    Bytes locked;         // address space, of any kind
+    Bytes peak;           // of the resident size
 };
 
 struct ProportionalSize {
     Bytes all;
     Bytes needed;  // without mapped files where the kernel tells them apart (5.3), with swap
+    std::optional<Bytes> files;
+    std::optional<Bytes> anonymous;  // less what is still lazily freed
 };
 
 std::optional<ProcessStat> parse_process_stat(std::string_view text);
 std::optional<IoCounts> parse_process_io(std::string_view text);
+
+// What /proc/PID/io says was written to anything but a disk.
+Bytes parse_unbacked_writes(std::string_view io);
+
 std::optional<ProcessStatus> parse_process_status(std::string_view text);
 std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text);
 
 // cgroup.procs, or /proc/PID/task/TID/children. The result is sorted.
 std::vector<pid_t> parse_pids(std::string_view text);
 
-std::optional<NodeActivity> parse_vmstat(std::string_view text);
+// The node's count in /proc/vmstat. A kernel without huge pages has had none.
+std::optional<std::uint64_t> parse_huge_faults(std::string_view vmstat);
+
+// /proc/PID/cmdline as one line, cut to `longest_command`.
+std::string parse_command_line(std::string_view text);
 
 // The first clock rate in /proc/cpuinfo.
 std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text);

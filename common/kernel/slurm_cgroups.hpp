@@ -47,6 +47,14 @@ struct SlurmPath {
 
 std::optional<SlurmPath> parse_slurm_path(std::string_view path);
 
+// Where task/cgroup puts processes that it does not tell apart by task.
+constexpr const char* shared_task_cgroup = "task_special";
+
+// From the cgroup of a step's tasks up to the job's.
+constexpr std::uint8_t levels_below_job(CgroupVersion version) {
+    return version == CgroupVersion::v1 ? 1 : 2;
+}
+
 struct StepCgroups {
     std::string step_path;  // as the kernel's log names the step's cgroup
     CgroupPath job;

@@ -1,95 +1,160 @@
 #include "common/model/estimator.hpp"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 namespace highwater {
 namespace {
 
-constexpr std::size_t neighbours = 3;  // on each side
+void keep_highest(Measured& kept, const Measured& other) {
+    if (other.top.held.need() > kept.top.held.need()) kept.top = other.top;
+    keep_larger(kept.low, other.low);
+    keep_larger(kept.high, other.high);
+}
 
-// Counters that are read one after another disagree by about this much.
-constexpr Bytes noise = mib(1);
+// The moment at which anonymous memory rose from `base` until `need` was held.
+Moment grown_to(Moment base, Bytes need) {
+    base.held.anonymous += need - base.held.need();
+    return base;
+}
+
+// Where only the cgroup's counters are known. It leans high: all its faults are taken for one
+// spike.
+Measured infer(const Ceilings& ceilings) {
+    const Bytes by_peak = ceilings.by_peak == Bytes::max() ? Bytes{} : ceilings.by_peak;
+    return {grown_to(ceilings.base, ceilings.beside_cache),
+            {},
+            std::max(ceilings.with_lazily_freed, by_peak)};
+}
+
+// The processes' marks tell one spike from the same memory used many times. `seen` is the highest
+// moment that was actually measured.
+Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const Moment& seen) {
+    // need <= the sum of the processes' peaks + what is in none of them.
+    const Bytes by_marks = processes.resident + ceilings.outside_processes;
+
+    // need >= the largest process's peak, as far as faults bear out that it was no mapped file.
+    // This finds a spike even where a file was deleted to make room for it.
+    const Bytes largest = processes.largest.value_or(PeakProcess{}).size;
+    const Bytes anonymous =
+        std::max(std::min(ceilings.beside_cache, by_marks), std::min(ceilings.by_faults, largest));
+    Moment top = grown_to(ceilings.base, anonymous);
+
+    // A tmpfs file that comes and goes causes no fault. Whatever was written to no disk is taken
+    // for one, as far as the peak counter leaves room.
+    const Bytes with_tmpfs =
+        std::min(ceilings.above_all_cache, seen.held.need() + processes.unbacked);
+    if (with_tmpfs > std::max(top.held.need(), seen.held.need())) {
+        top = {processes.unbacked_at, seen.held};
+        top.held.shared += with_tmpfs - seen.held.need();
+    }
+
+    // need <= the most anonymous memory + all such writes, if the peak counter leaves room.
+    const Bytes most_anonymous = std::min(ceilings.with_lazily_freed, by_marks);
+    const Bytes most = std::max(most_anonymous, seen.held.need()) + processes.unbacked;
+    return {top, {}, std::max(most_anonymous, std::min(ceilings.by_peak, most))};
+}
 
 }  // namespace
 
-Estimator::Estimator(const Sample& first)
-    : latest_(first),
-      settled_peak_{first.wall, first.memory.held},
-      low_(first.memory.held.need() - first.memory.kernel_maybe_cache),
-      high_(first.memory.held.need()) {}
+Estimator::Estimator(const Sample& first, const NodeTraits& node)
+    : node_(node), latest_(first), sampled_(Gap(first, first, node).at_samples()) {}
 
-Estimator::Update Estimator::add(const Sample& sample, Trust trust) {
-    Gap gap = weigh_gap(latest_, sample);
-    if (trust == Trust::only_certain) {
-        gap.by_peak = gap.room = gap.certain;
-        gap.possible = std::max(gap.seen, gap.certain);
+Estimator::Update Estimator::add(const Sample& sample, const std::optional<ProbeReading>& probe,
+                                 const Context& context) {
+    const Gap gap(latest_, sample, node_);
+    note_reuse(sample.memory);
+    const Measured seen = with_reuse(gap.at_samples());
+    keep_highest(sampled_, seen);
+
+    Ceilings ceilings = gap.ceilings(reused_);
+    Update update{gap.movement(), gap.all_growth() - ceilings.outside_processes, std::nullopt};
+    if (context.growth_in_step) {
+        keep_larger(ceilings.outside_processes, gap.all_growth() - *context.growth_in_step);
     }
-    low_ = std::max(low_, gap.certain);
-    high_ = std::max(high_, gap.possible);
+    if (context.step_was_idle) ceilings = {};
 
-    const Sample& higher =
-        latest_.memory.held.need() > sample.memory.held.need() ? latest_ : sample;
-    if (recent_.size() > 2 * neighbours) recent_.erase(recent_.begin());
-    recent_.push_back({gap, sample.memory.held.need() - latest_.memory.held.need(),
-                       std::max(1e-3, in_seconds(sample.time - latest_.time)),
-                       Moment{higher.wall, higher.memory.held}});
+    if (probe && probe->peaks) {
+        const Bytes lazily_freed = probe->lazily_freed - lazily_freed_;
+        const Measured top = with_reuse(gap.by_probe(*probe->peaks, lazily_freed));
+        keep_highest(probed_, top);
+        if (top.top.held.need() > seen.top.held.need() + node_.noise) update.measured_top = top.top;
+        lazily_freed_ = probe->lazily_freed;
+    }
+
+    ++gaps_;
+    if (probe && probe->attached) {
+        // What the probe had seen by the last sample must be within this one's peak counter.
+        const MemoryReading& now = sample.memory;
+        if (now.peak && highest_on_lists_ > *now.peak + *now.peak / 8 + mib(16) + node_.noise) {
+            probe_disagrees_ = true;
+        }
+        if (probe->peaks) keep_larger(highest_on_lists_, probe->peaks->held - probe->peaks->swap);
+        if (probed_gaps_++ > 0) check_probe(now);
+        if_probe_is_wrong_.extend(ceilings);
+    } else {
+        (context.exits_heard ? with_marks_ : without_marks_).extend(ceilings);
+    }
+
+    reused_ = std::min(reused_, sample.memory.lazily_freed);
     latest_ = sample;
-
-    Update update{gap.moved, std::nullopt};
-    if (recent_.size() > neighbours) {
-        const std::size_t settled = recent_.size() - 1 - neighbours;
-        const Moment crest = crest_of(settled);
-        if (crest.held.need() > settled_peak_.held.need()) settled_peak_ = crest;
-        if (crest.held.need() > recent_[settled].gap.seen + noise) update.spike = crest;
-    }
     return update;
 }
 
-// The rate, in bytes a second, at which memory was steadily being faulted in and freed again
-// before or after a gap. The median keeps one spike from counting against the next.
-double Estimator::churn_around(std::size_t index) const {
-    const auto median_rate = [&](std::size_t first, std::size_t end) {
-        std::array<double, neighbours> rates{};
-        for (std::size_t at = first; at < end; ++at) {
-            const Bytes untraced = recent_[at].gap.untraced - noise / 4;
-            rates.at(at - first) = static_cast<double>(untraced.count) / recent_[at].seconds;
-        }
-        std::ranges::sort(rates);
-        return rates[neighbours / 2];
-    };
-    const double after = median_rate(index + 1, std::min(index + 1 + neighbours, recent_.size()));
-
-    // If the gap before kept most of what it faulted in, this one begins on a rising edge.
-    if (index > 0 && recent_[index - 1].grown > recent_[index - 1].gap.untraced + noise)
-        return after;
-    return std::max(median_rate(index - std::min(index, neighbours), index), after);
+// Anonymous memory is given back only by the job's own processes, so if half of it has gone, the
+// probe must have seen at least as much as the last sample did.
+void Estimator::check_probe(const MemoryReading& now) {
+    const Bytes before = latest_.memory.held.anonymous;
+    const Bytes missed = before - highest_on_lists_;
+    const bool fell = now.held.anonymous + now.held.swap < before / 2;
+    const Bytes allowed = before / 8 + mib(16) + node_.noise;
+    if (fell && before > allowed) (missed > allowed ? probe_disagrees_ : probe_agrees_) = true;
 }
 
-// Faults that left no trace are a spike if they stand out, at twice the usual rate or more.
-Moment Estimator::crest_of(std::size_t index) const {
-    const auto& [gap, grown, seconds, higher_end] = recent_[index];
-    const Bytes usual = scaled(Bytes{1}, churn_around(index) * seconds);
-    const Bytes by_faults = std::min(gap.room, gap.seen + (gap.untraced - usual * 2));
-    const Bytes extra = std::min(std::max(gap.by_peak, by_faults), gap.possible) - gap.seen;
-
-    Moment crest = higher_end;
-    const Bytes anonymous = std::min(extra, gap.untraced + noise);
-    crest.held.anonymous += anonymous;
-    crest.held.shared += extra - anonymous;
-    return crest;
+// The scan was taken between these two samples. What it found beyond both is on the file list.
+void Estimator::note_reuse(const MemoryReading& now) {
+    const auto scanned = std::exchange(scanned_anonymous_, std::nullopt);
+    if (!scanned) return;
+    const MemoryReading& before = latest_.memory;
+    reused_ = std::min(*scanned - std::max(before.held.anonymous, now.held.anonymous),
+                       std::max(before.lazily_freed, now.lazily_freed));
 }
 
-Moment Estimator::peak() const {
-    Moment peak = settled_peak_;
-    for (std::size_t index = recent_.size() - std::min(recent_.size(), neighbours);
-         index < recent_.size(); ++index) {
-        const Moment crest = crest_of(index);
-        if (crest.held.need() > peak.held.need()) peak = crest;
-    }
-    return peak;
+Measured Estimator::with_reuse(Measured measured) const {
+    Breakdown& held = measured.top.held;
+    const Bytes reused = std::min(reused_, measured.high - held.need());
+    held.anonymous += reused;
+    held.cache = held.cache - reused;
+    return measured;
 }
 
-Need Estimator::need() const { return {peak().held.need(), low_, high_}; }
+void Estimator::ignore_marks() { without_marks_.extend(std::exchange(with_marks_, {})); }
+
+void Estimator::ignore_probe() {
+    without_marks_.extend(std::exchange(if_probe_is_wrong_, {}));
+    probed_ = {};
+    probed_gaps_ = 0;
+    highest_on_lists_ = {};
+    probe_disagrees_ = probe_agrees_ = false;
+}
+
+Peak Estimator::peak(const ProcessEvidence& processes) const {
+    Measured all = sampled_;
+    keep_highest(all, probed_);
+    keep_highest(all, infer(with_marks_, processes, all.top));
+    keep_highest(all, infer(without_marks_));
+
+    const Bytes estimate = all.top.held.need();
+    return {all.top, {estimate, std::min(all.low, estimate), std::max(all.high, estimate)}};
+}
+
+MeasuredBy Estimator::measured_by() const {
+    return gaps_ > 0 && probed_gaps_ == gaps_ ? MeasuredBy::probe : MeasuredBy::samples;
+}
+
+Moment Estimator::now() const {
+    const Breakdown& held = latest_.memory.held;
+    return with_reuse({{latest_.wall, held}, {}, held.need() + latest_.memory.lazily_freed}).top;
+}
 
 }  // namespace highwater

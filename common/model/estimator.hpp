@@ -1,49 +1,82 @@
-// Turns a cgroup's samples into its need.
+// Turns one cgroup's readings into its need.
 #pragma once
 
-#include <vector>
-
 #include "common/model/gap.hpp"
+#include "common/model/high_water_marks.hpp"
 
 namespace highwater {
 
-// How much of a gap's evidence to use.
-enum class Trust {
-    all,
-    only_certain,  // another step's sampler was watching more closely
+// The highest need so far, and its bounds.
+struct Peak {
+    Moment moment;
+    Need need;
 };
 
 class Estimator {
 public:
     // `first` is where the counters stood when we began: all zero, for a new cgroup.
-    explicit Estimator(const Sample& first);
+    Estimator(const Sample& first, const NodeTraits& node);
+
+    // What is known about a gap besides the cgroup's own readings.
+    struct Context {
+        bool exits_heard = false;  // every process that ended in it left an exit record
+
+        // For a job: the part of its growth that was in our step's processes, which are the only
+        // ones whose marks we have. If our step was idle, another one accounts for the gap.
+        std::optional<Bytes> growth_in_step;
+        bool step_was_idle = false;
+    };
 
     struct Update {
         Bytes moved;
-        std::optional<Moment> spike;  // one that has now been settled, a few samples back
+        Bytes growth_in_processes;
+        std::optional<Moment> measured_top;  // if the probe saw more than both samples
     };
-    Update add(const Sample& sample, Trust trust = Trust::all);
+    Update add(const Sample& sample, const std::optional<ProbeReading>& probe,
+               const Context& context);
 
-    [[nodiscard]] Need need() const;
-    [[nodiscard]] Moment peak() const;
+    // What the page tables showed just now: anonymous memory, less what is still lazily freed.
+    void note_anonymous(Bytes anonymous) { scanned_anonymous_ = anonymous; }
+
+    // Processes outlived their last scan, so their marks cannot be relied on.
+    void ignore_marks();
+
+    // Whether memory has gone that the probe never saw, or it saw more than was ever charged.
+    [[nodiscard]] bool probe_disagrees() const { return probe_disagrees_; }
+    void ignore_probe();
+
+    // Whether it has seen enough go for the check to mean something, and passed.
+    [[nodiscard]] bool probe_agrees() const { return probe_agrees_; }
+
+    [[nodiscard]] Peak peak(const ProcessEvidence& processes) const;
+    [[nodiscard]] MeasuredBy measured_by() const;
     [[nodiscard]] const Sample& latest() const { return latest_; }
+    [[nodiscard]] Moment now() const;
 
 private:
-    struct RecentGap {
-        Gap gap;
-        Bytes grown;
-        double seconds = 0;
-        Moment higher_end;
-    };
+    void check_probe(const MemoryReading& now);
+    void note_reuse(const MemoryReading& now);
+    [[nodiscard]] Measured with_reuse(Measured measured) const;
 
-    [[nodiscard]] double churn_around(std::size_t index) const;
-    [[nodiscard]] Moment crest_of(std::size_t index) const;
-
+    NodeTraits node_;
     Sample latest_;
-    std::vector<RecentGap> recent_;  // a gap is judged by its neighbours, so it settles late
-    Moment settled_peak_;
-    Bytes low_;
-    Bytes high_;
+
+    // Each gap counts towards `sampled_`, and towards one or two of the others.
+    Measured sampled_;
+    Measured probed_;
+    Ceilings with_marks_;
+    Ceilings without_marks_;
+    Ceilings if_probe_is_wrong_;
+
+    std::uint64_t gaps_ = 0;
+    std::uint64_t probed_gaps_ = 0;
+    Bytes highest_on_lists_;
+    Bytes lazily_freed_;
+    bool probe_disagrees_ = false;
+    bool probe_agrees_ = false;
+
+    std::optional<Bytes> scanned_anonymous_;
+    Bytes reused_;  // lazily freed, and then found to have been written again
 };
 
 }  // namespace highwater

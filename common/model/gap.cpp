@@ -3,160 +3,187 @@
 #include <algorithm>
 
 namespace highwater {
-namespace {
 
-constexpr Bytes unbounded = Bytes::max();
-
-std::optional<NodeActivity> activity_between(const std::optional<NodeActivity>& from,
-                                             const std::optional<NodeActivity>& to) {
-    if (!from || !to) return std::nullopt;
-    return NodeActivity{
-        .allocated = to->allocated - from->allocated,
-        .freed = to->freed - from->freed,
-        .cached = to->cached - from->cached,
-        .swapped_out = to->swapped_out - from->swapped_out,
-        .evicted = from->evicted && to->evicted ? std::optional(*to->evicted - *from->evicted)
-                                                : std::nullopt,
-        .faults = rise(from->faults, to->faults),
-        .huge_faults = rise(from->huge_faults, to->huge_faults),
-        .numa_faults = rise(from->numa_faults, to->numa_faults),
-    };
+void Ceilings::extend(const Ceilings& other) {
+    if (other.by_faults > by_faults) base = other.base;
+    keep_larger(by_faults, other.by_faults);
+    keep_larger(with_lazily_freed, other.with_lazily_freed);
+    keep_larger(beside_cache, other.beside_cache);
+    keep_larger(by_peak, other.by_peak);
+    keep_larger(above_all_cache, other.above_all_cache);
+    keep_larger(outside_processes, other.outside_processes);
 }
 
-class Evidence {
-public:
-    Evidence(const Sample& start, const Sample& end)
-        : a_(start.memory),
-          b_(end.memory),
-          node_(activity_between(start.node_before, end.node_after)) {}
+Gap::Gap(const Sample& start, const Sample& end, const NodeTraits& node)
+    : start_(start), end_(end), node_(node) {}
 
-    [[nodiscard]] Gap weigh() const {
-        const Bytes grown = b_.held.need() - a_.held.need();
-        const Bytes reach = a_.held.need() + faulted() + grown_without_faults();
-        const Bytes probes = node_ ? pages(node_->numa_faults) : Bytes{};
+Moment Gap::higher_sample() const {
+    const Sample& higher = before_.held.need() > after_.held.need() ? start_ : end_;
+    return {higher.wall, higher.memory.held};
+}
 
-        Gap gap;
-        gap.seen = std::max(a_.held.need(), b_.held.need());
-        gap.certain = std::max(a_.held.need() - a_.kernel_maybe_cache,
-                               b_.held.need() - b_.kernel_maybe_cache);
-        gap.untraced = reach - probes - gap.seen;
-        gap.moved =
-            std::max(faulted() - probes, grown) + distance(a_.held.cache, b_.held.cache) / 4;
-        gap.room = std::min(below_peak(cache_after_eviction()), before_freeing());
+Measured Gap::at_samples() const {
+    // need >= sample - kernel memory that may be cache, which v1 does not tell apart.
+    const auto at_least = [](const MemoryReading& at) {
+        return at.held.need() - at.kernel_maybe_cache;
+    };
 
-        Bytes highest = reach + allocated_without_faults();
-        if (const auto peak = exact_peak()) {
-            const Bytes total = *peak + std::min(a_.held.swap, b_.held.swap);
-            const Bytes beyond_seen_cache = total - std::max(a_.held.cache, b_.held.cache);
-            const Bytes beyond_any_cache = total - most_cache();
+    // need <= sample + cache that may be kernel memory + lazily freed pages, since writing to one
+    // of those makes it needed again without a fault or any other trace.
+    const auto at_most = [](const MemoryReading& at) {
+        return at.held.need() + at.cache_maybe_kernel + at.lazily_freed;
+    };
+    return {higher_sample(), std::max(at_least(before_), at_least(after_)),
+            std::max(at_most(before_), at_most(after_))};
+}
 
-            // What faults cannot account for was a short-lived file: on a disk, if the node wrote
-            // or read that much, and otherwise in tmpfs.
-            gap.by_peak = std::min(beyond_seen_cache, std::max(reach, beyond_any_cache - b_.drift));
-            gap.certain = std::max(
-                gap.certain, std::min(beyond_any_cache - b_.drift, reach) - b_.kernel_maybe_cache);
-            highest = std::max(highest, beyond_seen_cache - b_.drift);
-        }
-        gap.certain = std::min(gap.certain, std::max(gap.seen, gap.by_peak));
-        gap.possible = std::max({std::min({highest, below_peak(least_cache()), before_freeing()}),
-                                 b_.held.need() + b_.cache_maybe_kernel, gap.seen, gap.by_peak});
-        return gap;
-    }
+Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
+    // mapped memory <= what was mapped at the start + all growth since.
+    const Bytes most_mapped = all_growth() + before_.lazily_freed;
 
-private:
-    // The highest charge within the gap, if the kernel has told us.
-    [[nodiscard]] std::optional<Bytes> exact_peak() const {
-        return b_.peak > a_.peak ? b_.peak : b_.recent_peak;
-    }
+    // The lists hold a partly freed huge page whole. If the last sample saw such pages, then what
+    // the lists show beyond `most_mapped` is those pages still.
+    const Bytes unmapped_huge = std::min(before_.unmapped_huge, peaks.held - most_mapped);
 
-    // The most that can have been needed beside that much cache.
-    [[nodiscard]] Bytes below_peak(Bytes cache) const {
-        auto peak = exact_peak() ? exact_peak() : b_.peak;
+    // The probe counts a page in the swap cache twice: on a list, and as swap.
+    const Bytes swap = peaks.swap - std::max(before_.swap_cache, after_.swap_cache);
+    const Bytes lists = peaks.held - peaks.swap - unmapped_huge;
 
-        // The counter is restarted just after memory.stat is read. If the charge was moving then,
-        // the top of a spike can be in the gap before by the counter, and in this one by its
-        // faults.
-        if (peak && a_.drift >= mib(1))
-            peak = std::max(peak, a_.recent_peak ? a_.recent_peak : a_.peak);
-        return peak ? *peak + most_swap() - cache : unbounded;
-    }
+    // The probe does not tell anonymous memory from tmpfs, but only the first needs faults.
+    Moment top = higher_sample();
+    Breakdown& held = top.held;
+    top.time = end_.wall - std::chrono::floor<Milliseconds>(end_.time - peaks.time);
+    held.locked = std::min(std::max(held.locked, peaks.unevictable - peaks.process), lists);
+    held.shared = std::min(held.shared, lists - held.locked);
+    const Bytes rest = lists - held.locked - held.shared;
+    held.anonymous = std::min(
+        rest, std::max(after_.held.anonymous, before_.held.anonymous + faulted() + node_.noise));
+    held.shared += rest - held.anonymous;
+    held.kernel = kernel_at(peaks, lists + unmapped_huge);
+    held.swap = swap;
+    held.cache = peaks.cache;
 
-    // Whatever was needed beyond today's need has been freed since.
-    [[nodiscard]] Bytes before_freeing() const {
-        if (!node_) return unbounded;
-        const Bytes freed = node_->freed - (a_.held.cache - b_.held.cache);
-        return b_.held.need() + freed + (most_swap() - b_.held.swap) + not_yet_itemised();
-    }
+    // need >= one process's memory, as far as the lists bear it out. The lists alone prove less,
+    // because a huge page can have been partly freed since the last sample.
+    const Bytes low = std::min(lists, peaks.process);
 
-    // Anonymous memory grows only through faults.
-    [[nodiscard]] Bytes faulted() const {
-        const std::uint64_t all = rise(a_.faults, b_.faults);
-        const std::uint64_t from_disk = rise(a_.major_faults, b_.major_faults);
-        std::uint64_t huge = node_ ? node_->huge_faults : 0;  // v1 does not count its own
-        if (a_.huge_faults && b_.huge_faults) huge = rise(*a_.huge_faults, *b_.huge_faults);
-        huge = std::min(huge, all);
+    // need <= the top + every lazily freed page, if that much was ever mapped and charged at once.
+    const Bytes with_lazily_freed = std::min(
+        {held.need() + before_.lazily_freed + lazily_freed, most_mapped, peaks.charged + swap});
 
-        // A fault on a file maps the 16 pages around it, and allocates nothing that is needed.
-        const Bytes on_files = (b_.mapped - a_.mapped - (b_.held.shared - a_.held.shared)) / 16;
-        return pages(rise(huge + from_disk, all)) - on_files + huge_pages(huge);
-    }
+    // need <= all that was not cache, which covers kernel memory that no sample saw.
+    const Bytes uncached = peaks.uncached + swap - unmapped_huge -
+                           std::max(before_.reclaimable_slab, after_.reclaimable_slab);
+    return {top, low, std::max({held.need(), with_lazily_freed, uncached})};
+}
 
-    // tmpfs files that are written rather than mapped, for example.
-    [[nodiscard]] Bytes grown_without_faults() const {
-        const Bytes written = b_.held.shared - a_.held.shared - (b_.mapped - a_.mapped);
-        return written + (b_.held.kernel - a_.held.kernel) + (b_.held.locked - a_.held.locked) +
-               not_yet_itemised();
-    }
+// The kernel memory that was needed at the probe's peak, when its lists held `lists`.
+Bytes Gap::kernel_at(const ProbePeaks& peaks, Bytes lists) const {
+    const auto [least, most] = std::minmax(before_.held.kernel, after_.held.kernel);
+    const Bytes off_lists =
+        peaks.uncached - lists - std::max(before_.reclaimable_slab, after_.reclaimable_slab);
+
+    // Reclaim takes up to 16 MiB of cache off the lists at a time. More than that is kernel memory
+    // which came and went within the gap, such as the contents of pipes.
+    if (off_lists > most + mib(16) + node_.noise) return off_lists;
+
+    // Each page that is mapped takes eight bytes of page table.
+    const Bytes page_tables = (lists - higher_sample().held.need()) / (pages(1).count / 8);
+    return std::clamp(off_lists, least, most + page_tables);
+}
+
+Ceilings Gap::ceilings(Bytes reused) const {
+    const std::optional<Bytes> total = highest_total();
+
+    // need <= the highest total - the cache at that moment.
+    const auto below_peak = [&](Bytes cache) { return total ? *total - cache : Bytes::max(); };
+
+    // Cache falls only by eviction or by deleting files. Unless a file was deleted and as much
+    // written anew, it never fell below this.
+    const Bytes cache_that_stayed =
+        std::min(after_.held.cache, before_.held.cache - evicted()) - reused;
+
+    // need <= the need at the start + all growth since, as anonymous memory grows only by faults.
+    Ceilings ceilings;
+    ceilings.by_faults = std::min(all_growth() + reused, below_peak({}));
+    ceilings.with_lazily_freed = std::min(all_growth() + before_.lazily_freed, below_peak({}));
+    ceilings.beside_cache =
+        std::min(all_growth() + reused - faulted_on_files(), below_peak(cache_that_stayed));
+    ceilings.by_peak = below_peak(cache_that_stayed);
+    ceilings.above_all_cache =
+        total.value_or(Bytes{}) - std::max(before_.held.cache, after_.held.cache);
+    ceilings.outside_processes = std::max(before_.held.need() - before_.held.anonymous,
+                                          after_.held.need() - after_.held.anonymous);
+    ceilings.base = higher_sample();
+    return ceilings;
+}
+
+Bytes Gap::all_growth() const { return before_.held.need() + faulted() + grown_without_faults(); }
+
+Bytes Gap::movement() const {
+    // Where huge page faults are not counted, the pace takes every fault for a small one.
+    const Bytes by_faults = pages(faults()) + huge_pages(huge_faults().value_or(0));
+    return std::max(by_faults - faulted_on_files(), after_.held.need() - before_.held.need()) +
+           distance(before_.held.cache, after_.held.cache) / 4;
+}
+
+// A major fault reads a page back from a file or from swap, and adds nothing to the need.
+std::uint64_t Gap::faults() const {
+    return rise(rise(before_.major_faults, after_.major_faults),
+                rise(before_.faults, after_.faults));
+}
+
+// At most so many of the faults took a huge page. Other jobs can raise this, but never lower it.
+std::optional<std::uint64_t> Gap::huge_faults() const {
+    const auto& from = after_.huge_faults ? before_.huge_faults : start_.node_huge_faults.before;
+    const auto& to = after_.huge_faults ? after_.huge_faults : end_.node_huge_faults.after;
+    return from && to ? std::optional(std::min(faults(), rise(*from, *to))) : std::nullopt;
+}
+
+// The most that the faults can have allocated. Many allocate nothing.
+Bytes Gap::faulted() const {
+    const std::uint64_t huge = huge_faults().value_or(faults());
+    return huge_pages(huge) + node_.largest_fault * (faults() - huge);
+}
+
+// The part of faulted() that went to mapping files. One fault maps the 64 KiB around it.
+Bytes Gap::faulted_on_files() const {
+    const Bytes files = after_.mapped - before_.mapped - (after_.held.shared - before_.held.shared);
+    return node_.largest_fault * (files.count / std::max(kib(64), pages(1)).count);
+}
+
+Bytes Gap::grown_without_faults() const {
+    const Breakdown& from = before_.held;
+    const Breakdown& to = after_.held;
+    const Bytes written_to_tmpfs = to.shared - from.shared - (after_.mapped - before_.mapped);
 
     // memory.stat lags the charge by up to a batch for each CPU.
-    [[nodiscard]] Bytes not_yet_itemised() const {
-        return b_.charged - (b_.held.need() - b_.held.swap) - b_.held.cache;
+    const Bytes not_yet_itemised = after_.charged - (to.need() - to.swap) - to.cache;
+    return written_to_tmpfs + (to.kernel - from.kernel) + (to.locked - from.locked) +
+           not_yet_itemised;
+}
+
+// The most that can have been charged and in swap together. Unknown without a peak counter.
+std::optional<Bytes> Gap::highest_total() const {
+    auto peak =
+        after_.peak > before_.peak || !after_.recent_peak ? after_.peak : after_.recent_peak;
+    if (!peak) return std::nullopt;
+
+    // The counter is restarted just after memory.stat is read. If the charge was moving then, the
+    // top of a spike can be in the gap before by the counter, and in this one by its faults.
+    if (before_.drift >= node_.noise) {
+        peak = std::max(peak, before_.recent_peak ? before_.recent_peak : before_.peak);
     }
 
-    // Such memory can also come and go within the gap, and then only the node has counted it.
-    [[nodiscard]] Bytes allocated_without_faults() const {
-        if (!node_) return {};
-        return node_->allocated - pages(node_->faults) - huge_pages(node_->huge_faults) -
-               node_->cached;
-    }
+    // Only evicted pages can have gone to swap, and a job that has had none there may have no swap.
+    const Bytes swap = std::max(before_.held.swap, after_.held.swap);
+    return *peak + (swap > Bytes{} ? std::max(swap, before_.held.swap + evicted()) : Bytes{});
+}
 
-    [[nodiscard]] Bytes evicted() const {
-        if (a_.evicted && b_.evicted) return *b_.evicted - *a_.evicted;
-        const Bytes own =
-            a_.uncharges && b_.uncharges ? pages(rise(*a_.uncharges, *b_.uncharges)) : Bytes{};
-        return node_ && node_->evicted ? std::min(own, *node_->evicted) : own;
-    }
-
-    [[nodiscard]] Bytes most_swap() const {
-        const Bytes out = node_ ? std::min(node_->swapped_out, evicted()) : Bytes{};
-        return std::max(b_.held.swap, a_.held.swap + out);
-    }
-
-    [[nodiscard]] Bytes cache_after_eviction() const {
-        return std::min(b_.held.cache, a_.held.cache - evicted());
-    }
-
-    // Files can also be deleted and written anew. Cache that ends at the size at which it began
-    // is taken to have stayed, unless a limit held it there.
-    [[nodiscard]] Bytes least_cache() const {
-        if (distance(a_.held.cache, b_.held.cache) + evicted() < mib(1))
-            return cache_after_eviction();
-        return node_ ? std::min(cache_after_eviction(), b_.held.cache - node_->cached) : Bytes{};
-    }
-
-    // Buffer heads add up to 3% to what the node counts as cached.
-    [[nodiscard]] Bytes most_cache() const {
-        if (!node_) return unbounded;
-        return std::max(b_.held.cache, a_.held.cache + scaled(node_->cached, 1.03));
-    }
-
-    const MemoryReading& a_;
-    const MemoryReading& b_;
-    std::optional<NodeActivity> node_;
-};
-
-}  // namespace
-
-Gap weigh_gap(const Sample& start, const Sample& end) { return Evidence(start, end).weigh(); }
+// v1 counts only the pages that were given up in any way, which are at least as many.
+Bytes Gap::evicted() const {
+    if (after_.evicted) return *after_.evicted - before_.evicted.value_or(Bytes{});
+    return pages(rise(before_.uncharges.value_or(0), after_.uncharges.value_or(0)));
+}
 
 }  // namespace highwater

@@ -1,4 +1,4 @@
-// The words in which the rest of Highwater talks about memory.
+// The kinds of memory that a cgroup holds, and which of them are needed.
 #pragma once
 
 #include <algorithm>
@@ -46,12 +46,20 @@ constexpr bool same_level(Bytes one, Bytes other) {
 
 enum class MeasuredBy { samples, probe };
 
-// One look at a memory cgroup. The counters run from the cgroup's creation.
+// One look at a memory cgroup's files. The counters run from the cgroup's creation.
 struct MemoryReading {
     Breakdown held;
     Bytes charged;
     Bytes drift;   // how far `charged` moved while the files were being read
     Bytes mapped;  // the cache and shared memory that processes have mapped
+    Bytes dirty;   // the cache that is dirty or under writeback
+
+    // These three are parts of `held.cache`.
+    Bytes reclaimable_slab;
+    Bytes lazily_freed;   // given up with MADV_FREE, though it may have been written again since
+    Bytes unmapped_huge;  // the freed parts of huge pages, which the kernel splits off on demand
+
+    Bytes swap_cache;  // in memory and in swap at once, and counted as memory
 
     // cgroup v1 gives kernel memory as one sum, which the reader has to divide by guess.
     Bytes kernel_maybe_cache;
@@ -68,19 +76,6 @@ struct MemoryReading {
     std::optional<Bytes> refaulted;            // evicted cache that had to be read again
 
     bool operator==(const MemoryReading&) const = default;
-};
-
-// What the whole node has done since boot. No cgroup can have done more than its node, and on a
-// node that runs one job these are close to the job's own figures.
-struct NodeActivity {
-    Bytes allocated;
-    Bytes freed;
-    Bytes cached;  // read from a disk, or written for one
-    Bytes swapped_out;
-    std::optional<Bytes> evicted;
-    std::uint64_t faults = 0;
-    std::uint64_t huge_faults = 0;
-    std::uint64_t numa_faults = 0;  // NUMA balancing's probes, which allocate nothing
 };
 
 }  // namespace highwater

@@ -35,4 +35,14 @@ Milliseconds Pace::after(Clock::duration gap, Bytes moved, Bytes need) {
     return interval_;
 }
 
+void SampleTimer::note_sample(Clock::time_point now, Bytes moved, Bytes need) {
+    due_at_ = now + pace_.after(now - sampled_at_, moved, need);
+    sampled_at_ = now;
+}
+
+void SampleTimer::note_cost(Microseconds cost) {
+    budget_.spend(cost, sampled_at_);
+    due_at_ = std::clamp(budget_.affords_at(), due_at_, sampled_at_ + pace_.longest());
+}
+
 }  // namespace highwater

@@ -40,4 +40,26 @@ private:
     Milliseconds interval_;
 };
 
+// When a step's next sample is due: at its pace, as far as its share of a CPU allows.
+class SampleTimer {
+public:
+    SampleTimer(Milliseconds shortest, Milliseconds longest, Clock::time_point now)
+        : pace_(shortest, longest), sampled_at_(now), due_at_(now + shortest) {}
+
+    // After any sample, also one that was asked for out of turn.
+    void note_sample(Clock::time_point now, Bytes moved, Bytes need);
+
+    // The CPU time that the last sample took.
+    void note_cost(Microseconds cost);
+
+    [[nodiscard]] Clock::time_point due_at() const { return due_at_; }
+
+private:
+    Pace pace_;
+    Budget budget_{0.01,
+                   1s};  // a job that never holds still gets 1% of a core, after the first second
+    Clock::time_point sampled_at_;
+    Clock::time_point due_at_;
+};
+
 }  // namespace highwater

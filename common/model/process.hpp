@@ -1,4 +1,4 @@
-// Single processes of a job, as records name them.
+// What is known about single processes of a job.
 #pragma once
 
 #include <sys/types.h>
@@ -31,6 +31,32 @@ struct PeakProcess {
     Bytes size;                          // its anonymous and shared memory
 
     bool operator==(const PeakProcess&) const = default;
+};
+
+// Bytes passed to read and write calls, by a process and by its reaped children.
+struct IoCounts {
+    Bytes read;
+    Bytes written;
+
+    constexpr IoCounts operator+(const IoCounts& other) const {
+        return {read + other.read, written + other.written};
+    }
+    constexpr IoCounts operator-(const IoCounts& other) const {
+        return {read - other.read, written - other.written};
+    }
+};
+
+// What the kernel itself keeps track of for a process, however briefly it happened.
+struct ProcessMarks {
+    pid_t pid = 0;
+    std::string name;  // any bytes
+    Bytes peak;        // of its resident size: VmHWM
+    Bytes files;       // the part of its resident size that is mapped files; 0 once it has exited
+    Bytes unbacked;    // all that it wrote to anything but a disk: tmpfs, pipes, sockets
+
+    static auto fields(auto& self) {
+        return std::tie(self.pid, self.name, self.peak, self.files, self.unbacked);
+    }
 };
 
 }  // namespace highwater

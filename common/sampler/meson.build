@@ -1,10 +1,12 @@
 common_sources += files(
+  'cgroup_sampler.cpp',
+  'cgroup_source.cpp',
   'helper_keeper.cpp',
   'helper_process.cpp',
-  'job_watch.cpp',
-  'memory_watch.cpp',
-  'process_watch.cpp',
+  'limit_warning.cpp',
+  'oom_kills.cpp',
+  'probe_user.cpp',
+  'pss_source.cpp',
   'step_monitor.cpp',
   'step_sampler.cpp',
-  'watched_cgroup.cpp',
 )

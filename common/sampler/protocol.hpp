@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "common/kernel/proc.hpp"
+#include "common/model/scan.hpp"
 #include "common/record/record.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/settings.hpp"
@@ -51,49 +51,15 @@ struct ScanRequest {
     std::vector<pid_t> avoid;  // these have hung a helper
     bool pss = false;
     bool numa = false;
+    bool marks = false;
 
     static auto fields(auto& self) {
-        return std::tie(self.targets, self.avoid, self.pss, self.numa);
+        return std::tie(self.targets, self.avoid, self.pss, self.numa, self.marks);
     }
 };
 
-// Sums over a target's processes.
-struct ProcessTotals {
-    Bytes virtual_size;
-    Bytes resident;
-    Bytes huge_pages;
-    IoCounts io;
-    CpuTime cpu;
-    std::uint64_t major_faults = 0;
-    std::uint32_t frequency = 0;  // of the CPU that the first process last ran on; 0 if unknown
-
-    std::optional<Bytes> pss;     // only if every process was read
-    std::optional<Bytes> needed;  // from PSS, or for a process too large, from its cheap counters
-    bool complete = true;         // no process was avoided
-};
-
-struct TargetScan {
-    std::uint32_t task = 0;
-    std::vector<pid_t> pids;
-    ProcessTotals totals;
-
-    static auto fields(auto& self) { return std::tie(self.task, self.pids, self.totals); }
-};
-
-struct ScanReply {
-    static constexpr auto kind = MessageKind::scanned;
-    std::vector<TargetScan> targets;
-    std::vector<ProcessRecord> largest;  // only with PSS
-    std::vector<unsigned> local_nodes;  // the NUMA nodes near the processes' CPUs; empty if unknown
-    Microseconds pss_time{};            // for which the processes' mmap locks were held
-    Microseconds other_time{};
-    bool sharing_changed = false;  // while PSS was being read, so that its sum is off
-
-    static auto fields(auto& self) {
-        return std::tie(self.targets, self.largest, self.local_nodes, self.pss_time,
-                        self.other_time, self.sharing_changed);
-    }
-};
+template <>
+inline constexpr auto wire::kind_of<ScanReply> = MessageKind::scanned;
 
 // The store's requests know nothing of how they travel.
 template <>

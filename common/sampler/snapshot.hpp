@@ -4,30 +4,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "common/kernel/proc.hpp"
+#include "common/model/figures.hpp"
 
 namespace highwater {
 
 struct TaskIdentity {
     std::uint32_t id = 0;
     pid_t pid = 0;  // 0 for an extern step that has no process
-};
-
-struct TaskFigures {
-    std::uint32_t id = 0;
-    bool ended = false;
-
-    std::optional<Bytes> current_need;
-    std::optional<Need> need;
-    std::optional<Bytes> charged_peak;
-    std::optional<Bytes> pss_peak;
-    std::optional<Bytes> virtual_size;
-    std::optional<Bytes> virtual_peak;
-    std::optional<CpuTime> cpu;
-    std::optional<IoCounts> io;
-    std::optional<std::uint64_t> major_faults;
-    std::optional<std::uint32_t> frequency;  // the mean, weighted by CPU time
-    std::vector<pid_t> pids;
 };
 
 struct Snapshot {

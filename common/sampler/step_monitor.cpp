@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "common/kernel/probe_status.hpp"
+#include "common/record/trace.hpp"
 #include "common/sampler/step_sampler.hpp"
 
 namespace highwater {
 namespace {
 
 // The sampler needs microseconds for these. The rest allows for a node that is overloaded.
-constexpr Milliseconds launch_patience = 5s;
-constexpr Milliseconds last_reading_patience = 5s;
+constexpr Milliseconds launch_timeout = 5s;
+constexpr Milliseconds last_reading_timeout = 5s;
 
 // A fault that recurs at every sample would otherwise fill the log.
 Log without_repeats(Log log) {
@@ -31,7 +33,7 @@ Log without_repeats(Log log) {
 }  // namespace
 
 // What the sampler's thread owns. It can outlive the step, if that thread is stuck.
-class StepMonitor::Desk {
+class StepMonitor::SamplerState {
 public:
     std::optional<StepSampler> sampler;
 
@@ -47,9 +49,9 @@ public:
         return snapshot_;
     }
 
-    Wakeup tend() {
+    Wakeup run_due_work() {
         if (!sampler) return {};
-        const Wakeup wakeup = sampler->tend();
+        const Wakeup wakeup = sampler->run_due_work();
         publish();
         return wakeup;
     }
@@ -64,19 +66,19 @@ struct StepMonitor::Step {
         : setup(std::move(given)),
           helper(std::make_shared<HelperProgram>(setup.helper_path)),
           worker(
-              "highwater", [own = desk] { return own->tend(); }, setup.log) {}
+              "highwater", [own = state] { return own->run_due_work(); }, setup.log) {}
 
-    bool call(std::function<void(StepSampler&)> work, Milliseconds patience) {
+    bool call(std::function<void(StepSampler&)> work, Milliseconds timeout) {
         return worker.call(
-            [own = desk, work = std::move(work)] {
+            [own = state, work = std::move(work)] {
                 if (own->sampler) work(*own->sampler);
                 own->publish();
             },
-            patience);
+            timeout);
     }
 
     void call_or_go_stale(std::function<void(StepSampler&)> work) {
-        if (call(std::move(work), last_reading_patience)) return;
+        if (call(std::move(work), last_reading_timeout)) return;
         call([](StepSampler& sampler) { sampler.mark_stale(); }, 0ms);
         setup.log(
             "a last reading did not come in time, so this step's figures are stale; "
@@ -85,7 +87,7 @@ struct StepMonitor::Step {
 
     const StepSetup setup;
     const std::shared_ptr<const HelperProgram> helper;
-    const std::shared_ptr<Desk> desk = std::make_shared<Desk>();
+    const std::shared_ptr<SamplerState> state = std::make_shared<SamplerState>();
     Worker worker;
 
     // Guarded by the monitor's mutex.
@@ -106,7 +108,10 @@ std::shared_ptr<StepMonitor::Step> StepMonitor::step() const {
 
 bool StepMonitor::start(StepSetup setup) {
     const std::lock_guard lock(mutex_);
-    if (users_++ == 0 && !exists(off_switch)) {
+    if (users_++ > 0) return step_ != nullptr;
+    if (exists(off_switch)) {
+        unload_probe();
+    } else {
         setup.log = without_repeats(std::move(setup.log));
         step_ = std::make_shared<Step>(std::move(setup));
     }
@@ -133,22 +138,22 @@ void StepMonitor::launch() {
     std::unique_lock lock(mutex_);
     const auto step = step_;
     if (!step || step->tasks.empty() || std::exchange(step->launched, true)) return;
-    auto begin = [desk = step->desk, setup = step->setup, helper = step->helper,
+    auto begin = [state = step->state, setup = step->setup, helper = step->helper,
                   tasks = step->tasks] {
-        desk->sampler.emplace(setup, helper, tasks);
-        desk->publish();
+        state->sampler.emplace(setup, helper, tasks);
+        state->publish();
     };
     lock.unlock();
-    step->worker.call(std::move(begin), launch_patience);
+    step->worker.call(std::move(begin), launch_timeout);
 }
 
-bool StepMonitor::refresh(bool with_processes, Milliseconds patience) {
+bool StepMonitor::refresh(bool with_processes, Milliseconds timeout) {
     const auto step = this->step();
     if (!step || step->worker.overdue()) return false;
 
     // The helper gets most of the time, and the rest is for publishing what there is.
-    const auto deadline = with_processes ? Clock::now() + patience * 3 / 4 : Clock::time_point{};
-    return step->call([deadline](StepSampler& sampler) { sampler.refresh(deadline); }, patience);
+    const auto deadline = with_processes ? Clock::now() + timeout * 3 / 4 : Clock::time_point{};
+    return step->call([deadline](StepSampler& sampler) { sampler.refresh(deadline); }, timeout);
 }
 
 void StepMonitor::finish_task(std::uint32_t id) {
@@ -165,7 +170,7 @@ void StepMonitor::finish() {
 
 std::shared_ptr<const Snapshot> StepMonitor::latest() const {
     const auto step = this->step();
-    return step ? step->desk->latest() : nullptr;
+    return step ? step->state->latest() : nullptr;
 }
 
 std::optional<std::uint32_t> StepMonitor::task_with(pid_t pid) const {
@@ -185,8 +190,18 @@ std::optional<Record> StepMonitor::record() {
     if (!step || !step->setup.recording) return std::nullopt;
     const auto record = std::make_shared<std::optional<Record>>();
     const auto take = [record](StepSampler& sampler) { *record = sampler.record(); };
-    if (!step->call(take, last_reading_patience)) return std::nullopt;
+    if (!step->call(take, last_reading_timeout)) return std::nullopt;
     return std::move(*record);
+}
+
+std::optional<std::string> StepMonitor::trace() {
+    const auto step = this->step();
+    const auto text = std::make_shared<std::optional<std::string>>();
+    const auto take = [text](const StepSampler& sampler) {
+        if (const Trace* trace = sampler.trace()) *text = to_json_lines(*trace);
+    };
+    if (!step || !step->call(take, last_reading_timeout)) return std::nullopt;
+    return std::move(*text);
 }
 
 std::shared_ptr<const HelperProgram> StepMonitor::helper() const {

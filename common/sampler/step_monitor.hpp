@@ -32,7 +32,7 @@ public:
     void launch();
 
     // Returns false if the snapshot could not be brought up to date in time.
-    bool refresh(bool with_processes, Milliseconds patience);
+    bool refresh(bool with_processes, Milliseconds timeout);
 
     // Takes a task's last reading.
     void finish_task(std::uint32_t id);
@@ -48,10 +48,13 @@ public:
     // Missing if the sampler does not answer in time.
     std::optional<Record> record();
 
+    // Likewise, and unless the setting trace= is on.
+    std::optional<std::string> trace();
+
     [[nodiscard]] std::shared_ptr<const HelperProgram> helper() const;
 
 private:
-    class Desk;
+    class SamplerState;
     struct Step;
     [[nodiscard]] std::shared_ptr<Step> step() const;
 

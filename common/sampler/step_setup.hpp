@@ -12,7 +12,7 @@ namespace highwater {
 struct NearLimit {
     Bytes need;
     Bytes limit;
-    std::vector<pid_t> processes;  // the step's
+    std::function<std::vector<pid_t>()> list_processes;  // the step's; valid only during `give`
 };
 
 struct Warning {

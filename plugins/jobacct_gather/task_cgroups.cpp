@@ -47,7 +47,7 @@ bool initialize(slurm::Controller controller) {
 
 bool was_moved_to_task_special(pid_t pid) {
     const auto cgroups = read_file(fmt::format("/proc/{}/cgroup", pid));
-    return cgroups && cgroups->ends_with("/task_special\n");
+    return cgroups && cgroups->ends_with(fmt::format("/{}\n", shared_task_cgroup));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "common/sampler/probe_user.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/command_line.hpp"
 #include "plugins/spank/epilog.hpp"
@@ -38,7 +39,9 @@ HIGHWATER_EXPORT const unsigned spank_plugin_version = 1;
 HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments) {
     return catch_exceptions("init", [&] {
         if (spank_context() == S_CTX_SLURMD) {
-            const auto watching = start_heapwatch(read_settings(count, arguments).heapwatch);
+            const Settings settings = read_settings(count, arguments);
+            prepare_probe(settings, HIGHWATER_HELPER);
+            const auto watching = start_heapwatch(settings.heapwatch);
             if (!watching) slurm_error("highwater: %s", watching.error().message.c_str());
         } else {
             register_options(spank);

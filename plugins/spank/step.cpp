@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "common/advice/advice.hpp"
+#include "common/kernel/proc.hpp"
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
@@ -30,7 +31,7 @@ Warning make_warning(const WarnOption& option, const StepContext& context,
                                                    : fmt::format("step {}.{} on {}", job.id,
                                                                  context.recording.step, job.node);
     const auto give = [option, subject, output](const NearLimit& near) {
-        if (option.signal) signal_processes([&] { return near.processes; }, *option.signal);
+        if (option.signal) signal_processes(near.list_processes, *option.signal);
         output->say(
             fmt::format("warning: {} needs {}, past {}% of its limit of {}{}", subject,
                         size_text(near.need), option.percent, mem_option_text(near.limit),
@@ -133,6 +134,20 @@ void Step::exit() {
     monitor_.finish();
     if (!reported_end_) report_end();
     if (!saved_) save(false);
+    if (!settings_.trace.empty()) save_trace();
+}
+
+// It is written as the job's user, since the folder is likely to be one that anybody can write.
+void Step::save_trace() const {
+    auto trace = monitor_.trace();
+    if (!trace) return;
+    const JobFacts& job = context_.recording.job;
+    const WriteForUser request{context_.user,
+                               fmt::format("{}/{}.{}.{}.jsonl", settings_.trace, job.id,
+                                           context_.recording.step, job.node),
+                               std::move(*trace)};
+    const auto written = write_through_helper(*monitor_.helper(), wire::frame(request));
+    if (!written) log_for_admin(written.error().message + "; let users write to the trace= folder");
 }
 
 void Step::report_end() {

@@ -26,6 +26,7 @@ public:
 private:
     void report_end();
     void save(bool want_job);
+    void save_trace() const;
     void explain_kills(const Record& record);
     void write_report_file(const Record& record) const;
 

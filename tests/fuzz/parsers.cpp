@@ -5,8 +5,10 @@
 
 #include "common/kernel/cgroup_files.hpp"
 #include "common/kernel/kernel_log.hpp"
+#include "common/kernel/proc.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
-#include "common/model/gap.hpp"
+#include "common/kernel/taskstats.hpp"
+#include "common/model/estimator.hpp"
 #include "common/render/format.hpp"
 #include "common/sampler/protocol.hpp"
 #include "plugins/spank/options.hpp"
@@ -20,9 +22,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     const auto v1 = parse_stat_v1(counters, Bytes{size});
     const auto v2 = parse_stat_v2(counters, Bytes{size});
     if (v1 && v2) {
-        const auto node = parse_vmstat(text);
-        const Gap gap = weigh_gap({{}, {}, *v1, NodeActivity{}, node}, {{}, {}, *v2, node, node});
-        if (gap.certain > gap.possible) std::abort();
+        Estimator estimator({{}, {}, *v1, {}}, {});
+        estimator.add({{}, {}, *v2, {}}, std::nullopt, {});
+        const Need need = estimator.peak({}).need;
+        if (need.low > need.estimate || need.estimate > need.high) std::abort();
     }
     parse_limit(text);
     parse_stall(text, "some");
@@ -35,7 +38,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     parse_process_status(text);
     parse_smaps_rollup(text);
     parse_pids(text);
-    parse_vmstat(text);
+    parse_huge_faults(text);
+    parse_command_line(text);
+    parse_exit_record(text, 1);
     parse_cpuinfo_mhz(text);
     parse_oom_kill(text);
 

@@ -18,6 +18,11 @@ std::string stand_in_for(const std::string& path) {
         world().writer_state != nullptr) {
         return world().tree / world().writer_state.load();
     }
+
+    // Whatever this machine has installed, the tests neither load nor unload its kernel probe.
+    if (path.find("/highwater-probe") != std::string::npos || path.starts_with("/sys/fs/bpf")) {
+        return "/missing";
+    }
     const bool faked =
         path.starts_with("/proc/") && (path.ends_with("/cgroup") || path.ends_with("/mountinfo"));
     return faked ? world().tree.root() + path : path;

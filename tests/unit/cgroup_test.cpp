@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/kernel/cgroup_files.hpp"
+#include "common/kernel/node_traits.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/seeded.hpp"
@@ -83,6 +84,31 @@ TEST_CASE("before Linux 5.18, kernel memory is what the lists leave of the total
     REQUIRE(reading);
     CHECK(reading->held.kernel == Bytes{70});
     CHECK(reading->held.cache == Bytes{530});
+}
+
+TEST_CASE("what is mapped tells lazily freed pages and partly freed huge ones from the lists") {
+    const auto read = [](Bytes mapped, Bytes on_anonymous_lists, Bytes on_file_lists) {
+        const std::string stat = fmt::format(
+            "anon {}\nactive_anon {}\ninactive_anon 0\nactive_file 0\ninactive_file {}\nkernel 0\n",
+            mapped.count, on_anonymous_lists.count, on_file_lists.count);
+        return parse_stat_v2(Counters(stat), on_anonymous_lists + on_file_lists).value();
+    };
+    const MemoryReading lazy = read(mib(380), mib(120), mib(300));
+    CHECK(lazy.held.need() == mib(120));
+    CHECK(lazy.lazily_freed == mib(260));
+
+    const MemoryReading thinned = read(mib(241), mib(480), {});
+    CHECK(thinned.held.need() == mib(241));
+    CHECK(thinned.unmapped_huge == mib(239));
+}
+
+TEST_CASE("the noise floor grows with the CPUs, and a fault with the huge pages that are on") {
+    const TempTree settings({{"hugepages-64kB/enabled", "[always] inherit madvise never\n"},
+                             {"hugepages-512kB/enabled", "always inherit madvise [never]\n"},
+                             {"hugepages-2048kB/enabled", "always [inherit] madvise never\n"}});
+    CHECK(read_node_traits(settings.root(), 256).noise == pages(64) * 256);
+    CHECK(read_node_traits(settings.root(), 2).largest_fault == kib(64));
+    CHECK(read_node_traits(settings / "missing", 1).largest_fault == pages(1));
 }
 
 TEST_CASE("a missing file is an error or an unknown, and never a zero") {

@@ -13,6 +13,7 @@ test(
     'model_test.cpp',
     'options_test.cpp',
     'orphan_test.cpp',
+    'pace_test.cpp',
     'proc_test.cpp',
     'record_test.cpp',
     'scanner_test.cpp',

@@ -85,10 +85,17 @@ TEST_CASE("a program cannot invent an OOM kill by writing to the kernel's log") 
     CHECK_FALSE(parse_oom_kill(oom_line("x", "oom_memcg=/job_1", 14)));
 }
 
-TEST_CASE("memory that is freed lazily counts as freed") {
-    const auto node =
-        parse_vmstat("nr_dirtied 1\npgfree 10\npglazyfree 5\npglazyfreed 2\npgfault 1\n");
-    CHECK(node.value().freed == pages(15));
+TEST_CASE("memory that is still lazily freed is no part of what a process needs") {
+    const auto size =
+        parse_smaps_rollup("Pss: 90 kB\nPss_Anon: 70 kB\nPss_File: 20 kB\nLazyFree: 30 kB\n");
+    CHECK(size.value().needed == kib(40));
+    CHECK(size.value().anonymous == kib(40));
+}
+
+TEST_CASE("a command line is its arguments with spaces between them, cut to a stated length") {
+    using namespace std::string_view_literals;
+    CHECK(parse_command_line("sort\0-k\0two words\0"sv) == "sort -k two words");
+    CHECK(parse_command_line(std::string(1000, 'x')).size() == longest_command);
 }
 
 TEST_CASE("lists of processes are sorted and hold no process twice") {

@@ -4,7 +4,8 @@
 
 #include <cstdlib>
 
-#include "common/sampler/process_watch.hpp"
+#include "common/model/process_model.hpp"
+#include "common/model/scan_schedule.hpp"
 #include "common/sampler/wire.hpp"
 #include "helper/numa.hpp"
 #include "tests/unit/catch.hpp"
@@ -91,35 +92,34 @@ TEST_CASE_METHOD(Node, "a process too large or too stuck for PSS is described by
 }
 
 TEST_CASE("PSS holds a growing job's locks for at most a thousandth of a day") {
-    ProcessWatch watch(1, true, false);
     const Clock::time_point start = Clock::now();
+    ScanSchedule scans(ScanPolicy::beside_cgroups(), true, start);
     ScanReply reply{{{0, {1}, {}}}, {}, {}, {}, {}};
     Microseconds held{};
     for (Milliseconds age = 0s; age < 24h; age += 2s) {
-        const Bytes need = mib(1) * static_cast<std::uint64_t>(age / 1s);
-        if (!watch.is_due(start + age)) continue;
-        const bool pss = watch.wants_pss(start + age, need);
-        watch.note_request(start + age, need, pss);
+        const ScanSchedule::Hints hints{mib(1) * static_cast<std::uint64_t>(age / 1s)};
+        if (!scans.is_due(start + age, hints)) continue;
+        const bool pss = scans.wants_pss(start + age, hints);
+        scans.note_request(start + age, hints, pss);
         reply.pss_time = pss ? 2s : 0s;
         held += reply.pss_time;
-        watch.absorb(reply, start + age);
+        scans.note_reply(reply, start + age);
     }
     CHECK(held > 10s);
     CHECK(held <= Microseconds(24h) / 1000);
 }
 
 TEST_CASE("PSS that was read while sharing changed does not become the peak") {
-    ProcessWatch watch(1, true, false);
+    ScanSchedule scans(ScanPolicy::beside_cgroups(), true, Clock::now());
+    ProcessModel processes(1);
     for (const bool changed : {true, false}) {
         ScanReply reply{{{0, {1, 2}, {}}}, {}, {}, {}, {}, changed};
         reply.targets[0].totals.pss = reply.targets[0].totals.needed = mib(changed ? 110 : 100);
-        REQUIRE(watch.wants_pss(Clock::now(), mib(100)));
-        watch.note_request(Clock::now(), mib(100), true);
-        watch.absorb(reply, Clock::now());
+        REQUIRE(scans.wants_pss(Clock::now(), {mib(100)}));
+        scans.note_request(Clock::now(), {mib(100)}, true);
+        processes.add(reply, scans.note_reply(reply, Clock::now()));
     }
-    StepRecord step;
-    watch.describe(step);
-    CHECK(step.usage.pss_peak == mib(100));
+    CHECK(processes.step().pss == mib(100));
 }
 
 #ifdef HIGHWATER_HAS_HWLOC
