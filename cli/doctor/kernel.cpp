@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "cli/doctor/checks.hpp"
+#include "cli/node/probe_use.hpp"
 #include "common/base/file.hpp"
 
 namespace highwater::doctor {
@@ -36,10 +37,11 @@ std::vector<Feature> cgroup_features(const cgroups::Hierarchy& memory) {
     constexpr std::string_view newest = "This needs cgroup v2 and Linux 6.12.";
     return {
         {exists(file + (v1 ? "max_usage_in_bytes" : "peak")), "peak", "spikes between samples",
-         "there is no peak counter, so a short spike only widens the bounds",
+         "there is no peak counter, which widens the bounds unless the probe measures",
          "On cgroup v2 this needs Linux 5.19."},
         {!v1 && takes_writes(file + "peak"), "peak-reset", "spikes under an earlier peak",
-         "a spike below an earlier peak of page cache is measured less exactly", newest},
+         "without the probe, a spike below an earlier peak of page cache is measured less exactly",
+         newest},
         {exists(file + (v1 ? "memsw.usage_in_bytes" : "swap.current")), "swap", "swap",
          "swapped-out memory is not counted", "If this node has swap, boot with swapaccount=1."},
         {!v1, "kernel-memory", "kernel memory by kind",
@@ -84,6 +86,8 @@ Checks check_kernel(const Context& context) {
         }
     }
     if (!measured.empty()) checks.push_back({Level::ok, "kernel", measured});
+    const cli::ProbeUse probe = cli::probe_use(context.settings);
+    checks.push_back({probe.active ? Level::ok : Level::note, "probe", probe.finding, probe.fix});
     checks.insert(checks.end(), lacking.begin(), lacking.end());
     return checks;
 }

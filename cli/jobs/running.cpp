@@ -8,6 +8,8 @@
 #include <array>
 
 #include "common/base/text.hpp"
+#include "common/kernel/step_reader.hpp"
+#include "common/model/stepd_share.hpp"
 #include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
 
@@ -56,18 +58,10 @@ void read_cgroup(RunningJob& job, const CgroupPath& path) {
     const auto reading = cgroup->memory();
     if (!reading) return;
 
-    Breakdown held = reading->held;
-    for (const CgroupPath& stepd : stepd_cgroups(path)) {
-        const auto its = open_cgroup(stepd)->memory();
-        if (!its) continue;
-        job.stepd += its->held.need();
-        for (const auto kind : {&Breakdown::anonymous, &Breakdown::shared, &Breakdown::locked,
-                                &Breakdown::kernel, &Breakdown::swap, &Breakdown::cache}) {
-            held.*kind = held.*kind - its->held.*kind;
-        }
-    }
-    job.now = Moment{wall_now(), held};
-    job.cache = held.cache;
+    const StepdShare stepds(read_stepds(path, Clock::now()).held);
+    job.stepd = stepds.size();
+    job.now = stepds.taken_from(Moment{wall_now(), reading->held});
+    job.cache = reading->held.cache;
     job.oom_kills = std::max(job.oom_kills, cgroup->oom_kills());
     if (const auto limit = cgroup->details().limit; limit && limit->bytes) job.limit = limit->bytes;
 }

@@ -1,5 +1,6 @@
 #include "cli/metrics/cgroup_metrics.hpp"
 #include "cli/metrics/job_metrics.hpp"
+#include "cli/node/probe_use.hpp"
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/output_file.hpp"
@@ -13,10 +14,14 @@ namespace {
 
 std::string own_metrics() {
     const auto now = std::chrono::floor<std::chrono::seconds>(wall_now().time_since_epoch());
+    const ProbeUse probe = probe_use(this_site().settings);
     return gauge("build_info", "The version of Highwater.",
                  {{1, {{"version", HIGHWATER_VERSION}}}}) +
            gauge("collected_timestamp_seconds", "When these metrics were read.",
                  {{in_seconds(now)}}) +
+           gauge("probe_active",
+                 "1 while the kernel probe measures peaks, and 0 while they are inferred.",
+                 {{probe.active ? 1.0 : 0.0, {{"reason", probe.reason}}}}) +
            gauge("switched_off", "1 while the off switch keeps new steps from being sampled.",
                  {{exists(off_switch) ? 1.0 : 0.0}});
 }

@@ -9,6 +9,7 @@ cli_sources += files(
   'hierarchies.cpp',
   'job_cgroups.cpp',
   'live_jobs.cpp',
+  'probe_use.cpp',
   'process_table.cpp',
   'site.cpp',
 )

@@ -19,8 +19,8 @@ using svg::Point, svg::Svg, svg::Tick, svg::size_ticks, svg::text_width, svg::ti
 constexpr double page_width = 880;
 constexpr double left = 72;
 constexpr double right = page_width - 28;
-constexpr double top = 104;
-constexpr double bottom = 384;
+constexpr double top = 122;
+constexpr double bottom = 402;
 constexpr double lanes_top = bottom + 52;
 constexpr double lane_height = 20;
 constexpr std::size_t most_lanes = 8;
@@ -91,6 +91,9 @@ public:
         const std::string title = report_lines(record_, step_, Charset::utf8).front();
         svg_.text({left, 30}, clipped(title, 88), R"(font-size="17" font-weight="bold")");
         svg_.text({left, 51}, subtitle(), quiet);
+        if (const auto process = peak_process_text(usage_, 80, Charset::utf8); !process.empty()) {
+            svg_.text({left, 69}, clipped("peak by " + process, 125), quiet);
+        }
         draw_grid();
         draw_areas();
         const double height = draw_steps();
@@ -164,8 +167,8 @@ private:
             if (!present) continue;
             svg_.area(outline, kind.fill);
             const std::string_view name = record_.source == Source::pss ? "PSS" : kind.name;
-            svg_.box({legend, 67}, {12, 12}, kind.fill);
-            svg_.text({legend + 17, 78}, name);
+            svg_.box({legend, top - 37}, {12, 12}, kind.fill);
+            svg_.text({legend + 17, top - 26}, name);
             legend += text_width(name) + 32;
         }
     }

@@ -23,18 +23,23 @@ public:
     [[nodiscard]] Lines whole() const {
         if (!usage_.need) return {subject() + ": its memory was not measured"};
 
-        // Eight possible lines, the headline and the advice make ten at most.
         Lines lines{headline()};
         add(lines, "killed", killed() ? kills() : "");
         add(lines, "over time", over_time());
         add(lines, "at peak", at_peak());
-        add(lines, "largest", largest());
+        add(lines, "peak by", peak_process_text(usage_, 60, charset_));
+        const auto others_at = static_cast<std::ptrdiff_t>(lines.size());
         const std::string files = squeezed() ? "" : mapped_files_text(usage_);
         add(lines, files.empty() ? "cache" : "files", files.empty() ? cache() : files);
         add(lines, "NUMA", remote_memory());
         add(lines, "bounds", bounds());
         add(lines, "note", caveat());
         add(lines, "next time", next_time());
+
+        // Of nine possible lines between the headline and the advice, this one gives way.
+        Lines others;
+        if (lines.size() < longest_report) add(others, "largest", largest());
+        lines.insert(lines.begin() + others_at, others.begin(), others.end());
         return lines;
     }
 
@@ -208,10 +213,13 @@ private:
     [[nodiscard]] std::string bounds() const {
         const Need& need = *usage_.need;
         if (!is_uncertain(need)) return {};
-        const char* why = usage_.charged_peak ? "cache could have hidden a spike between samples"
-                                              : "this kernel keeps no peak between samples";
-        return fmt::format("{} to {}: {}; --mem-interval narrows this", size_text(need.low),
-                           size_text(*need.high), why);
+        const char* why =
+            usage_.measured_by == MeasuredBy::probe
+                ? "memory freed with MADV_FREE may have been used again"
+            : usage_.charged_peak
+                ? "cache could have hidden a spike between samples; --mem-interval narrows this"
+                : "this kernel keeps no peak between samples; --mem-interval narrows this";
+        return fmt::format("{} to {}: {}", size_text(need.low), size_text(*need.high), why);
     }
 
     [[nodiscard]] std::string caveat() const {
@@ -259,6 +267,26 @@ Lines report_lines(const Record& record, const StepRecord* step, Charset charset
 
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
     return Report(record, &step, charset).on_kills();
+}
+
+std::string peak_process_text(const Usage& usage, std::size_t width, Charset charset) {
+    if (!usage.peak_process) return {};
+    const PeakProcess& process = *usage.peak_process;
+    std::string command = process.command.value_or(process.name);
+    if (command.size() > width) {
+        const auto continues = [&] {
+            return (static_cast<unsigned char>(command[width]) & 0xc0U) == 0x80;
+        };
+        while (width > 0 && continues()) --width;  // not within a UTF-8 character
+        command = command.substr(0, width) + "...";
+    }
+    std::string text = fmt::format("{} (pid {}, {})", printable(command, charset), process.pid,
+                                   size_text(process.size));
+    if (usage.peak && !usage.timeline.empty()) {
+        const Milliseconds after = usage.peak->time - usage.timeline.front().time;
+        text += ", after " + duration_text(std::max(after, 0ms));
+    }
+    return text;
 }
 
 std::string breakdown_text(const Breakdown& held) {

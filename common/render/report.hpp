@@ -20,6 +20,10 @@ Lines report_lines(const Record& record, const StepRecord* step, Charset charset
 // Explains the step's OOM kills: all in the first line, then the breakdown and what to do.
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset);
 
+// For example "sort -k2 reads.txt (pid 812, 1.20G), after 3m05s", with the command cut to `width`
+// bytes. Empty if the process is not known.
+std::string peak_process_text(const Usage& usage, std::size_t width, Charset charset);
+
 // For example "180M anonymous, 20M shared and tmpfs, 1M kernel".
 std::string breakdown_text(const Breakdown& held);
 
