@@ -10,7 +10,7 @@ Source0:        highwater.tar.gz
 BuildRequires:  gcc-c++ meson scdoc
 BuildRequires:  (slurm-devel or slurm-devel-ohpc)
 BuildRequires:  boost-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
-BuildRequires:  hwloc-devel json-devel libacl-devel
+BuildRequires:  hwloc-devel json-devel libacl-devel clang libbpf-devel
 
 # Slurm refuses an accounting plugin built for any other version. OpenHPC's Slurm has its own name.
 Requires:       (slurm = %{slurm_version} or slurm-ohpc = %{slurm_version})
@@ -30,7 +30,7 @@ cgroups that jobs left behind and daemons that leak.
 %build
 # The build turns immediate binding off again for the two plugins, which cannot have it.
 export CXXFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}"
-meson setup build --buildtype=plain -Dunity=on -Dhwloc=enabled --prefix=%{_prefix} \
+meson setup build --buildtype=plain -Dunity=on -Dhwloc=enabled -Dprobe=enabled --prefix=%{_prefix} \
     --libdir=%{_libdir} --libexecdir=%{_libexecdir} -Dslurm_plugin_dir=%{_libdir}/slurm
 meson compile -C build %{?_smp_mflags}
 
@@ -42,6 +42,11 @@ rm -r docs/man examples/demo
 if [ "$1" = 0 ] && grep -qis '^[^#]*jobacct_gather/highwater' /etc/slurm/slurm.conf; then
     echo "highwater: slurm.conf still names jobacct_gather/highwater. Change JobAcctGatherType," >&2
     echo "or no step will start on this host, and neither will Slurm's daemons." >&2
+fi
+
+# This detaches the kernel probe. An upgrade leaves it to the steps that are running.
+if [ "$1" = 0 ]; then
+    rm -rf /sys/fs/bpf/highwater /run/highwater-probe
 fi
 
 %files
