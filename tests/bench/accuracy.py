@@ -1,96 +1,81 @@
-"""How often the need is right, and the truth within its bounds."""
+"""How often the need is right, and the truth within its bounds, at a real CPU's pace."""
 
 import dataclasses
 import sys
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 
-from harness.accounting import MIB
-from harness.cases import CASES, tolerance
-from harness.cluster import Cluster
-from harness.hard_cases import HARD_CASES, SLOWED, HardCase
+from harness import accuracy, real_pace
+from harness.accuracy import AWAIT_PROBE, WITH_PROBE, WITHOUT_PROBE, Outcome
+from harness.hard_cases import BRIEF_CASES, MISLEADING_LISTS, SUMS, HardCase
 from harness.random_workloads import workload
-from harness.sites import NO_PEAK_COUNTER, Site
+from harness.real_pace import Machine
+from harness.sites import Site, stock
 
 from .table import header, row
 
-AT_ONCE = 2
+HIGHWATER = {"Probe": WITH_PROBE, "probe=no": WITHOUT_PROBE}
+STOCK = {plugin: stock(plugin) for plugin in ("linux", "cgroup")}
+
+# Eight jobs at a time, or as many as fit the guest's memory.
+SHARED_NODE = "CPUs=8 RealMemory=4800"
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    truth: int
-    estimate: float
-    low: float
-    high: float
-
-    @property
-    def right(self) -> bool:
-        return abs(self.estimate - self.truth) <= tolerance(self.truth)
-
-    @property
-    def bounded(self) -> bool:
-        return self.low - tolerance(self.truth) <= self.truth <= self.high + tolerance(self.truth)
-
-    def __str__(self) -> str:
-        return f"{self.estimate:.0f} ({self.low:.0f} to {self.high:.0f})"
+def _measure(
+    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], *, sacct: bool
+) -> dict[str, dict[str, Outcome]]:
+    phases = [
+        accuracy.phase(cases, site, before=AWAIT_PROBE if site.spank == "" else "")
+        for site in sites.values()
+    ]
+    results = real_pace.run(machine, phases, accounting=sacct, minutes=180)
+    return {
+        name: accuracy.outcomes(cases, files) for name, files in zip(sites, results, strict=True)
+    }
 
 
-def measure(cluster: Cluster, case: HardCase) -> Outcome:
-    record = cluster.sbatch(case.script, case.options).record()
-    keys = ("need_bytes", "need_low_bytes", "need_high_bytes")
-    outcome = Outcome(case.need, *(record[key] / MIB for key in keys))
-    if not (outcome.right and outcome.bounded):
-        print(f"job {record['job_id']}: {outcome} for {case}", file=sys.stderr, flush=True)
-    return outcome
-
-
-def measure_all(cluster: Cluster, site: Site, cases: list[HardCase]) -> list[Outcome]:
-    cluster.configure(site)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(pool.map(lambda case: measure(cluster, case), cases))
-
-
-def _table(cluster: Cluster, cases: Mapping[str, HardCase], sites: Mapping[str, Site]) -> None:
-    columns = [measure_all(cluster, site, list(cases.values())) for site in sites.values()]
+def _table(machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site]) -> None:
+    columns = _measure(machine, cases, sites, sacct=any(name in STOCK for name in sites))
     header("Case", "Truth", *sites)
-    for (name, case), *outcomes in zip(cases.items(), *columns, strict=True):
-        row(name, case.need, *outcomes)
+    for name, case in cases.items():
+        outcomes = (column[name] for column in columns.values())
+        row(name, case.need, *(each if each.record else f"{each.max_rss:.0f}" for each in outcomes))
 
 
-def known(cluster: Cluster, _: range) -> None:
-    """The ten known cases, with their bounds."""
-    cases = {name: HardCase(case.script(), case.need) for name, case in CASES.items()}
-    _table(cluster, cases, {"Default": Site()})
+def brief(machine: Machine, _: range) -> None:
+    """Ten jobs with brief peaks, with and without the probe, and under Slurm's plugins."""
+    _table(machine, BRIEF_CASES, STOCK | HIGHWATER)
 
 
-def hard(cluster: Cluster, _: range) -> None:
-    """The hard cases: at default settings, sampled every 5 s, and without a peak counter."""
-    sites = {"Default": Site(), "Every 5 s": SLOWED}
-    if cluster.guest.cgroup == "v2":
-        sites["No peak counter"] = NO_PEAK_COUNTER
-    _table(cluster, HARD_CASES, sites)
+def misleading(machine: Machine, _: range) -> None:
+    """Lazily freed memory, partly freed huge pages, and peaks that span cgroups."""
+    _table(machine, MISLEADING_LISTS | SUMS, HIGHWATER)
 
 
-def _random(cluster: Cluster, seeds: range, site: Site) -> None:
-    jobs = map(workload, seeds)
-    cases = [HardCase(job.script, job.need, f"--mem={job.limit}") for job in jobs]
-    outcomes = measure_all(cluster, site, cases)
-    errors = [outcome.estimate - outcome.truth for outcome in outcomes]
-    header("Workloads", "Right", "Truth within the bounds", "Errors, MiB")
-    row(
-        len(outcomes),
-        sum(outcome.right for outcome in outcomes),
-        sum(outcome.bounded for outcome in outcomes),
-        f"{min(errors):+.0f} to {max(errors):+.0f}",
+def _random(machine: Machine, seeds: range, name: str) -> None:
+    jobs = {f"seed-{seed}": workload(seed) for seed in seeds}
+    cases = {
+        seed: HardCase(job.script, job.need, f"--mem={job.limit}") for seed, job in jobs.items()
+    }
+    site = dataclasses.replace(HIGHWATER[name], node=SHARED_NODE)
+    outcomes = _measure(machine, cases, {name: site}, sacct=False)[name]
+    for seed, outcome in outcomes.items():
+        if not (outcome.right and outcome.bounded) or outcome.record["oom_kills"]:
+            print(f"{seed}: {outcome} for {cases[seed]}", file=sys.stderr)
+
+    errors = [outcome.estimate - outcome.truth for outcome in outcomes.values()]
+    header("Site", "Workloads", "Right", "Low", "Within the bounds", "Advice enough", "Errors, MiB")
+    counts = (
+        sum(getattr(outcome, quality) for outcome in outcomes.values())
+        for quality in ("right", "reads_low", "bounded", "advice_is_enough")
     )
+    row(name, len(outcomes), *counts, f"{min(errors):+.0f} to {max(errors):+.0f}")
 
 
-def random(cluster: Cluster, seeds: range) -> None:
-    """Random workloads, one for each number of the range."""
-    _random(cluster, seeds, Site())
+def random(machine: Machine, seeds: range) -> None:
+    """Random workloads as each other's neighbours, one for each number of the range."""
+    _random(machine, seeds, "Probe")
 
 
-def random_slowed(cluster: Cluster, seeds: range) -> None:
-    """The same, sampled every 5 s."""
-    _random(cluster, seeds, SLOWED)
+def random_sampled(machine: Machine, seeds: range) -> None:
+    """The same with probe=no."""
+    _random(machine, seeds, "probe=no")

@@ -58,7 +58,7 @@ def test_the_bounds_hold_when_sampling_is_slow(cluster: Cluster, name: str) -> N
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.anywhere
 def test_the_bounds_hold_for_a_random_workload(cluster: Cluster, seed: int) -> None:
-    job = workload(seed)
+    job = workload(seed, small=True)
     check_bounds(cluster.sbatch(job.script, f"--mem={job.limit}").record(), job.need)
 
 

@@ -1,11 +1,14 @@
 """The body of examples/demo."""
 
+import dataclasses
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from . import accuracy, real_pace
 from .cases import CASES, Case, tolerance
 from .cluster import Cluster, running_cluster
 from .guests import GUESTS
+from .hard_cases import BRIEF_CASES
 from .host import HarnessError, say
 from .sites import Site, stock
 
@@ -43,6 +46,23 @@ def show(cluster: Cluster, title: str, options: str, script: str) -> None:
     print(cluster.sbatch(script, options).output(), end="", flush=True)
 
 
+def show_the_probe() -> None:
+    """Under plain emulation these tools would live long enough to be sampled."""
+    case = BRIEF_CASES["short-tools"]
+    job = {"job": dataclasses.replace(case, options=f"{case.options} --mem-report")}
+    phases = [
+        accuracy.phase(job, accuracy.WITHOUT_PROBE),
+        accuracy.phase(job, accuracy.WITH_PROBE, before=accuracy.AWAIT_PROBE),
+    ]
+    results = real_pace.run(real_pace.MACHINES["6.12"], phases)
+    print(
+        "\nAt a real CPU's pace, a job deletes a file of 300 MiB, and runs six tools in turn that each"
+        f"\nhold 73 MiB for a few milliseconds. It needs {case.need}."
+    )
+    for title, files in zip(("With probe=no:", "With the kernel probe:"), results, strict=True):
+        print(f"\n{title}\n\n{files['job/output']}", end="", flush=True)
+
+
 def main() -> None:
     with running_cluster(GUESTS["24.11-v2"]) as cluster:
         compare(cluster)
@@ -58,6 +78,7 @@ def main() -> None:
             "--mem=300M",
             "burn name solver write /dev/shm/$SLURM_JOB_ID 100 ramp 400 6",
         )
+    show_the_probe()
 
 
 if __name__ == "__main__":

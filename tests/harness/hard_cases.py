@@ -54,3 +54,76 @@ KINDS = {
     "dentries": _burn("hold 20 dentries 16 sleep 1", 20),
 }
 """The other kinds are among the ten known cases, or need a node with swap or huge pages."""
+
+
+def _file(mib: int) -> str:
+    return f"write FILE {mib} sync FILE"
+
+
+def _brief(words: str, need: int, limit: int = 800) -> HardCase:
+    return _burn(f"hold 40 {words} sleep 1".replace("REST", "sleep 15"), need, f"--mem={limit}")
+
+
+_GONE = f"{_file(300)} delete FILE"
+_IN_SHM = "/dev/shm/$SLURM_JOB_ID"
+
+BRIEF_CASES = {
+    "spike-after-rest": _brief("REST spike 300", 340),
+    "spike-into-full-cache": _brief(f"{_file(450)} REST spike 200", 240, limit=400),
+    "burst-below-old-peak": _brief(f"{_GONE} REST repeat 8 {{ spike 60 sleep 0.01 }}", 100),
+    "slow-spikes-below-old-peak": _brief(f"{_GONE} REST repeat 10 {{ spike 150 sleep 1.7 }}", 190),
+    "one-spike-amid-churn": _brief(
+        f"{_GONE} repeat 25 {{ spike 30 sleep 0.3 }} spike 200 repeat 25 {{ spike 30 sleep 0.3 }}",
+        240,
+    ),
+    "spike-between-two-files": _brief(f"{_file(230)} REST delete FILE spike 200 {_file(230)}", 240),
+    "tmpfs-below-old-peak": _brief(f"{_GONE} REST write {_IN_SHM} 200 delete {_IN_SHM}", 240),
+    "spike-then-file": _brief(f"REST spike 200 {_file(250)}", 240),
+    "spikes-beside-a-brief-file": _brief(
+        f"REST {_file(200)} repeat 8 {{ spike 50 }} delete FILE", 90
+    ),
+    "short-tools": HardCase(
+        f"burn write {FILE} 300 sync {FILE}; sleep 15; rm {FILE}; "
+        "for _ in 1 2 3 4 5 6; do burn hold 73; done",
+        75,
+        "--mem=800",
+    ),
+}
+"""Ten jobs whose peaks last some milliseconds at a real CPU's pace. They run side by side."""
+
+MISLEADING_LISTS = {
+    "lazily-freed-and-reused": _burn(
+        "alloc a 220 sleep 2 lazy-free a sleep 2 dirty a hold 220 sleep 5", 440
+    ),
+    "lazily-freed-and-left": _burn("alloc a 260 sleep 2 lazy-free a sleep 2 hold 120 sleep 5", 260),
+    "thinned-huge-pages": _burn("alloc a 240 sleep 2 thin a sleep 5 hold 240 sleep 5", 241),
+}
+"""Jobs whose need is not what the kernel's lists of anonymous pages hold."""
+
+UNSEEN_REUSE = _burn("sleep 15 alloc a 220 lazy-free a dirty a hold 220", 440)
+"""Nothing tells this from a job that left the first 220 alone, so only the bounds can be right."""
+
+SUMS = {
+    "ranks-at-once": HardCase(
+        "srun burn sleep 15 rank 0 { hold 150 ready up await done } "
+        "rank 1 { await up spike 150 ready done }",
+        300,
+        "-n2",
+    ),
+    "ranks-in-turn": HardCase(
+        "srun burn sleep 15 rank 0 { spike 300 ready freed } rank 1 { await freed spike 300 }",
+        300,
+        "-n2",
+    ),
+    "steps-at-once": HardCase(
+        "srun --exact -n1 --mem=500 burn sleep 15 hold 200 ready up await done & "
+        "srun --exact -n1 --mem=500 burn await up spike 200 ready done; wait",
+        400,
+        "-n2",
+    ),
+    "tmpfs-of-an-ended-step": HardCase(
+        f"srun burn write {_IN_SHM} 150; sleep 15; burn spike 150", 300
+    ),
+    "pipes-after-rest": _burn("hold 40 sleep 15 pipes 50", 90),
+}
+"""Brief peaks that are spread over several cgroups, or are on no list at all."""

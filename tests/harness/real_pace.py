@@ -19,7 +19,7 @@ from .kernels import Kernel
 from .roots import Root
 from .sites import Site
 
-# Four instructions a nanosecond: touching 256 MiB takes 125 ms, or 17 ms in huge pages.
+# Four instructions a nanosecond: touching 256 MiB takes about 70 ms, or 11 ms in huge pages.
 CLOCK = "-accel tcg,thread=single -icount shift=0,sleep=off -rtc clock=vm"
 CLOCK_IN_KERNEL = "tsc_early_khz=4000000 clocksource=tsc"
 RESULTS_BYTES = 1 << 30

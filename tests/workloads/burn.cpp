@@ -137,6 +137,25 @@ void ramp(const Action& action) {
     }
 }
 
+// Gives back all but the first page of each 2 MiB, which leaves every huge page partly mapped.
+void thin_out(const Action& action) {
+    const Region region = region_named(action.text(0));
+    constexpr std::size_t huge = 2 * mebibyte;
+    must(madvise(region.data(), region.size(), MADV_NOHUGEPAGE));  // or they would be filled again
+    for (std::size_t at = 0; at < region.size(); at += huge) {
+        const std::size_t size = std::min(huge, region.size() - at) - page;
+        must(madvise(&region[at + page], size, MADV_DONTNEED));
+    }
+}
+
+void time_churn(const Action& action) {
+    const int rounds = action.integer(0);
+    const auto size = static_cast<std::size_t>(action.integer(1)) * 1024;
+    const auto start = std::chrono::steady_clock::now();
+    for (int round = 0; round < rounds; ++round) unmap(touch(size));
+    say(std::to_string((std::chrono::steady_clock::now() - start).count() / rounds));
+}
+
 void reread(const Action& /*action*/) {
     for (const auto& [name, region] : regions()) read_pages(region);
 }
@@ -333,6 +352,8 @@ const std::vector<Verb>& verbs() {
          [](A a) { regions().emplace(a.text(0), touch(a.bytes(1))); }},
         {"free", "NAME", "unmap what alloc or map made", release},
         {"spike", "MIB", "touch memory and free it at once", [](A a) { unmap(touch(a.bytes(0))); }},
+        {"churn", "COUNT KIB", "spike so often, and print the nanoseconds for each", time_churn},
+        {"thin", "NAME", "free all but a page of each huge page", thin_out},
         {"ramp", "MIB SECONDS", "hold a little more at a time", ramp},
         {"share", "MIB", "hold memory that children will share",
          [](A a) { regions().emplace("", touch(a.bytes(0), MAP_SHARED)); }},
@@ -355,6 +376,8 @@ const std::vector<Verb>& verbs() {
          [](A) { must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)); }},
 
         {"write", "FILE MIB", "append to a file", write_file},
+        {"sync", "FILE", "write it to its disk",
+         [](A a) { must(fdatasync(File(a.text(0), O_RDONLY).descriptor())); }},
         {"read", "FILE", "read it all", read_file},
         {"sparse", "FILE MIB", "make a file with nothing in the page cache", make_sparse},
         {"map", "FILE", "map it shared, under its own name, and read every page", map_file},

@@ -8,5 +8,5 @@ as_user() {
 
 # Waits until at most so many jobs have yet to finish their Epilog. By default, none.
 await_jobs() {
-    until [ "$(squeue -h | wc -l)" -le "${1-0}" ]; do sleep 5; done
+    until [ "$(squeue -h | wc -l)" -le "${1-0}" ]; do sleep 10; done
 }

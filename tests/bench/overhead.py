@@ -1,0 +1,89 @@
+"""What Highwater adds to a node's work, counted in instructions beside jobacct_gather/cgroup."""
+
+import dataclasses
+import re
+
+from harness import real_pace
+from harness.accuracy import AWAIT_PROBE
+from harness.real_pace import Machine, Phase
+from harness.sites import Site, stock
+
+from .table import header, row
+
+POLLS = {"JobAcctGatherFrequency": "30"}
+
+# Stock comes first, before any probe has been loaded.
+SITES = {
+    "jobacct_gather/cgroup": stock("cgroup", **POLLS),
+    "Highwater": Site(slurm=POLLS),
+    "Highwater, probe=no": Site(slurm=POLLS, spank="probe=no"),
+}
+
+FUNCTIONS = r"""
+say() { echo "figure $1: $2"; }
+
+# These two print nanoseconds of CPU time.
+whole_node() { awk '/^cpu/ { sum += $8 } END { printf "%.0f\n", sum }' /proc/schedstat; }
+accounting() {
+    for pid in $(pgrep 'slurmstepd|highwater-helpe'); do cat /proc/"$pid"/task/*/schedstat; done |
+        awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+submit() { as_user sbatch -Q -w n1 "$@"; }
+"""
+
+# Slurm's daemons also work while idle, so as long a time without jobs is taken off.
+SHORT_JOBS = """
+submit -o /dev/null --wrap true
+sleep 10
+start=$(whole_node)
+for _ in {1..10}; do submit -o /dev/null --wrap true; sleep 3; done
+middle=$(whole_node)
+for _ in {1..10}; do sleep 3; done
+say 'One `sbatch --wrap true`, µs' $(((2 * middle - start - $(whole_node)) / 10000))
+"""
+
+IDLE_STEP = """
+submit -o /dev/null --wrap 'exec burn hold 20 sleep 400'
+sleep 90
+start=$(accounting)
+sleep 300
+say 'An idle step over 300 s, µs' $((($(accounting) - start) / 1000))
+await_jobs
+"""
+
+UNMAPS = """
+say 'Map, touch and unmap a page outside jobs, ns' "$(burn churn 30000 4)"
+submit -o one --wrap 'burn sleep 30 churn 30000 4 churn 3000 256'
+await_jobs
+say 'The same in a job, ns' "$(head -n 1 one)"
+submit -o many -n128 --wrap 'srun burn rank 0 { sleep 60 churn 30000 4 } sleep 90'
+await_jobs
+say 'The same in a step of 128 tasks, ns' "$(cat many)"
+say 'The same with 256 KiB, ns' "$(tail -n 1 one)"
+"""
+
+
+def _compare(machine: Machine, script: str) -> None:
+    phases = [
+        Phase((AWAIT_PROBE if site.spank == "" else "") + FUNCTIONS + script, site)
+        for site in SITES.values()
+    ]
+    columns = [
+        dict(re.findall(r"^figure (.*): (.*)$", files["stdout"], re.MULTILINE))
+        for files in real_pace.run(machine, phases, minutes=90)
+    ]
+    header("Measure", *SITES)
+    for measure in columns[0]:
+        row(measure, *(column[measure] for column in columns))
+
+
+def overhead(machine: Machine, _: range) -> None:
+    """The CPU time for a short job, an idle step and one unmap."""
+    _compare(machine, SHORT_JOBS + IDLE_STEP + UNMAPS)
+
+
+def many_cpus(machine: Machine, _: range) -> None:
+    """The CPU time for an idle step, on a node of 2 CPUs and on one of 64."""
+    for cpus in (2, 64):
+        print(f"\n{cpus} CPUs")
+        _compare(dataclasses.replace(machine, cpus=cpus), IDLE_STEP)
