@@ -92,7 +92,7 @@ std::string cpus_of_step(const std::vector<pid_t>& tasks) {
 
 }  // namespace
 
-std::optional<ExitRecord> parse_exit_record(std::string_view message, pid_t stepd) {
+std::optional<ExitRecord> parse_exit_record(std::string_view message) {
     const auto of_thread = netlink_attribute(attributes_of(message), TASKSTATS_TYPE_AGGR_PID);
     const auto stats = read_as<taskstats>(netlink_attribute(of_thread, TASKSTATS_TYPE_STATS));
 
@@ -109,7 +109,7 @@ std::optional<ExitRecord> parse_exit_record(std::string_view message, pid_t step
     exit.process.peak = kib(stats.hiwater_rss);
     exit.process.unbacked = Bytes{stats.write_char} - Bytes{stats.write_bytes};
     exit.parent = static_cast<pid_t>(stats.ac_ppid);
-    exit.orphan = exit.parent == stepd || (exit.parent == 1 && stats.ac_uid != 0);
+    exit.orphan = exit.parent == 1 && stats.ac_uid != 0;
     return exit;
 }
 
@@ -148,7 +148,6 @@ ExitListener::~ExitListener() {
 std::vector<ExitRecord> ExitListener::take() {
     // The limit gets us out again when processes exit as fast as we read.
     constexpr int most_records = 10'000;
-    const pid_t stepd = getpid();
     std::vector<ExitRecord> exits;
     std::array<char, 4096> message{};
     for (int count = 0; count < most_records; ++count) {
@@ -158,7 +157,7 @@ std::vector<ExitRecord> ExitListener::take() {
                                     length < 0 ? 0 : static_cast<std::size_t>(length));
         if (read_as<nlmsghdr>(text).nlmsg_type == NLMSG_ERROR)
             continue;  // the registration's receipt
-        auto exit = parse_exit_record(text, stepd);
+        auto exit = parse_exit_record(text);
         if (exit) exits.push_back(std::move(*exit));
         lost_ = lost_ || !exit;
     }

@@ -10,7 +10,7 @@
 namespace highwater {
 
 // One netlink message. Empty unless it is an exit record of a version that we can read.
-std::optional<ExitRecord> parse_exit_record(std::string_view message, pid_t stepd);
+std::optional<ExitRecord> parse_exit_record(std::string_view message);
 
 // Hears of every process that exits on a CPU which the step may use. No call on it blocks.
 class ExitListener {

@@ -50,7 +50,7 @@ Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const
     }
 
     // need <= the most anonymous memory + all such writes, if the peak counter leaves room.
-    const Bytes most_anonymous = std::min(ceilings.with_lazily_freed, by_marks);
+    const Bytes most_anonymous = std::min(ceilings.with_lazily_freed, by_marks + processes.orphans);
     const Bytes most = std::max(most_anonymous, seen.held.need()) + processes.unbacked;
     return {top, {}, std::max(most_anonymous, std::min(ceilings.by_peak, most))};
 }
@@ -68,10 +68,8 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
     keep_highest(sampled_, seen);
 
     Ceilings ceilings = gap.ceilings(reused_);
-    Update update{gap.movement(), gap.all_growth() - ceilings.outside_processes, std::nullopt};
-    if (context.growth_in_step) {
-        keep_larger(ceilings.outside_processes, gap.all_growth() - *context.growth_in_step);
-    }
+    Update update{gap.movement(), ceilings.outside_processes, std::nullopt};
+    keep_larger(ceilings.outside_processes, context.outside_step_processes);
     if (context.step_was_idle) ceilings = {};
 
     if (probe && probe->peaks) {

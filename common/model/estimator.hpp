@@ -21,15 +21,15 @@ public:
     struct Context {
         bool exits_heard = false;  // every process that ended in it left an exit record
 
-        // For a job: the part of its growth that was in our step's processes, which are the only
-        // ones whose marks we have. If our step was idle, another one accounts for the gap.
-        std::optional<Bytes> growth_in_step;
+        // For a job, of which we have only our own step's marks: the most that can have been
+        // outside that step's processes. If our step was idle, another one accounts for the gap.
+        Bytes outside_step_processes = {};
         bool step_was_idle = false;
     };
 
     struct Update {
         Bytes moved;
-        Bytes growth_in_processes;
+        Bytes outside_processes;
         std::optional<Moment> measured_top;  // if the probe saw more than both samples
     };
     Update add(const Sample& sample, const std::optional<ProbeReading>& probe,

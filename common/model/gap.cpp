@@ -85,7 +85,8 @@ Bytes Gap::kernel_at(const ProbePeaks& peaks, Bytes lists) const {
 
     // Reclaim takes up to 16 MiB of cache off the lists at a time. More than that is kernel memory
     // which came and went within the gap, such as the contents of pipes.
-    if (off_lists > most + mib(16) + node_.noise) return off_lists;
+    const Bytes cache = std::max({before_.held.cache, after_.held.cache, peaks.cache});
+    if (off_lists > most + std::min(mib(16), cache) + node_.noise * 4) return off_lists;
 
     // Each page that is mapped takes eight bytes of page table.
     const Bytes page_tables = (lists - higher_sample().held.need()) / (pages(1).count / 8);

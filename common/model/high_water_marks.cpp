@@ -16,7 +16,8 @@ void add_process(ProcessEvidence& sum, const ProcessMarks& now, const ProcessMar
 }
 
 void keep_most(ProcessEvidence& kept, const ProcessEvidence& sum, Bytes orphans, WallTime now) {
-    keep_larger(kept.resident, sum.resident + orphans);
+    keep_larger(kept.resident, sum.resident);
+    keep_larger(kept.orphans, orphans);
     if (sum.unbacked > kept.unbacked) kept.unbacked_at = now;
     keep_larger(kept.unbacked, sum.unbacked);
     if (sum.largest && (!kept.largest || sum.largest->size > kept.largest->size)) {

@@ -10,6 +10,7 @@ namespace highwater {
 // The most that the processes of a task, or of the whole step, did between any two scans.
 struct ProcessEvidence {
     Bytes resident;  // the sum of their peaks, which cannot all have been passed at once
+    Bytes orphans;   // the same for processes that may have been any job's
     Bytes unbacked;  // what they wrote to anything but a disk, and so perhaps to tmpfs
     WallTime unbacked_at;
     std::optional<PeakProcess> largest;  // by its peak, less the files that it was seen to map

@@ -20,6 +20,19 @@ Sample job_at(const StepStart& start) {
     return sample;
 }
 
+// The job's other steps and its slurmstepds, as far as it takes to tell how much they have grown.
+Sample rest_of_job(const CgroupSample& sample, const MemoryReading& job,
+                   const MemoryReading& step) {
+    Sample rest{sample.time, sample.wall, {}, sample.node_huge_faults};
+    rest.memory.held.anonymous = job.held.need() - step.held.need();
+    rest.memory.faults = rise(step.faults, job.faults);
+    rest.memory.major_faults = rise(step.major_faults, job.major_faults);
+    if (job.huge_faults && step.huge_faults) {
+        rest.memory.huge_faults = rise(*step.huge_faults, *job.huge_faults);
+    }
+    return rest;
+}
+
 // Roughly how much has happened to a cgroup between two readings.
 Bytes change_between(const MemoryReading& before, const CgroupReading& reading) {
     const MemoryReading& now = reading.memory;
@@ -77,6 +90,7 @@ StepModel::StepModel(const StepStart& start)
       empty_cgroup_(empty_cgroup_at(start)),
       job_{{job_at(start), node_}, start.job.has_value()},
       step_{{empty_cgroup_, node_}},
+      rest_of_job_(job_at(start)),
       marks_(start.tasks),
       tasks_read_at_(start.time) {
     step_history_.timeline.add({start.wall, {}});
@@ -131,9 +145,13 @@ void StepModel::take(const CgroupSample& sample) {
 
 void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in_step) {
     if (sample.job) {
-        const auto update = job_.add(sample, *sample.job,
-                                     {.growth_in_step = in_step.growth_in_processes,
-                                      .step_was_idle = in_step.moved < mib(1)});
+        const Sample rest = rest_of_job(sample, sample.job->memory, latest_step());
+        const Bytes elsewhere = Gap(rest_of_job_, rest, node_).all_growth();
+        rest_of_job_ = rest;
+        const auto update =
+            job_.add(sample, *sample.job,
+                     {.outside_step_processes = elsewhere + in_step.outside_processes,
+                      .step_was_idle = in_step.moved < mib(1)});
         job_history_.add(*sample.job);
         if (update.measured_top) job_history_.timeline.add(stepd_.taken_from(*update.measured_top));
     }

@@ -104,6 +104,7 @@ private:
     Tracked job_;
     Tracked step_;
     std::vector<std::optional<Tracked>> tasks_;  // missing for those without a cgroup of their own
+    Sample rest_of_job_;                         // at the job's last reading
     History job_history_;
     History step_history_;
     HighWaterMarks marks_;

@@ -40,7 +40,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     parse_pids(text);
     parse_huge_faults(text);
     parse_command_line(text);
-    parse_exit_record(text, 1);
+    parse_exit_record(text);
     parse_cpuinfo_mhz(text);
     parse_oom_kill(text);
 

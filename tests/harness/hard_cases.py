@@ -105,20 +105,20 @@ UNSEEN_REUSE = _burn("sleep 15 alloc a 220 lazy-free a dirty a hold 220", 440)
 
 SUMS = {
     "ranks-at-once": HardCase(
-        "srun burn sleep 15 rank 0 { hold 150 ready up await done } "
-        "rank 1 { await up spike 150 ready done }",
-        300,
+        "srun burn sleep 15 rank 0 { hold 200 ready up await done } "
+        "rank 1 { await up spike 200 ready done }",
+        400,
         "-n2",
     ),
     "ranks-in-turn": HardCase(
-        "srun burn sleep 15 rank 0 { spike 300 ready freed } rank 1 { await freed spike 300 }",
-        300,
+        "srun burn sleep 15 rank 0 { spike 400 ready freed } rank 1 { await freed spike 400 }",
+        400,
         "-n2",
     ),
     "steps-at-once": HardCase(
-        "srun --exact -n1 --mem=500 burn sleep 15 hold 200 ready up await done & "
-        "srun --exact -n1 --mem=500 burn await up spike 200 ready done; wait",
-        400,
+        "srun --exact -n1 --mem=500 burn sleep 15 hold 300 ready up await done & "
+        "srun --exact -n1 --mem=500 burn await up spike 300 ready done; wait",
+        600,
         "-n2",
     ),
     "tmpfs-of-an-ended-step": HardCase(
@@ -126,4 +126,5 @@ SUMS = {
     ),
     "pipes-after-rest": _burn("hold 40 sleep 15 pipes 50", 90),
 }
-"""Brief peaks that are spread over several cgroups, or are on no list at all."""
+"""Brief peaks that are spread over several cgroups, or are on no list at all. Each srun
+needs some 4 MiB of its own, which the truth leaves out."""

@@ -22,6 +22,10 @@ from .sites import Site
 # Four instructions a nanosecond: touching 256 MiB takes about 70 ms, or 11 ms in huge pages.
 CLOCK = "-accel tcg,thread=single -icount shift=0,sleep=off -rtc clock=vm"
 CLOCK_IN_KERNEL = "tsc_early_khz=4000000 clocksource=tsc"
+
+# Every instruction of the boot is emulated, so what no test needs is left out.
+QUICK_BOOT = """cryptomgr.notests module_blacklist=kvm,kvm_amd,drm,dm_mod,fuse,efi_pstore,binfmt_misc
+    systemd.mask=systemd-binfmt.service systemd.mask=systemd-logind.service""".split()
 RESULTS_BYTES = 1 << 30
 
 
@@ -123,7 +127,9 @@ def run(
     work = _work(machine, phases, accounting)
     boot = machine.kernel or machine.root
     hierarchy = f"systemd.unified_cgroup_hierarchy={int(machine.cgroup == 'v2')}"
-    options = f"{KERNEL_OPTIONS} {CLOCK_IN_KERNEL} {hierarchy} {machine.kernel_options}"
+    options = " ".join(
+        [KERNEL_OPTIONS, CLOCK_IN_KERNEL, *QUICK_BOOT, hierarchy, machine.kernel_options]
+    )
     console = workspace() / f"real-pace-{secrets.token_hex(3)}.log"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
