@@ -9,8 +9,10 @@
 #include "common/base/file.hpp"
 
 // RHEL 8's kernel has these calls, but a C library of its age does not know their numbers.
-#ifndef SYS_pidfd_open
+#ifndef SYS_pidfd_send_signal
 #define SYS_pidfd_send_signal 424
+#endif
+#ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif
 
