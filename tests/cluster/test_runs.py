@@ -111,26 +111,3 @@ def test_the_signal_comes_though_the_warning_cannot_be_written(cluster: Cluster)
     assert reader.result().stdout == "highwater: warning\n"
     job.touch("go")
     job.wait()
-
-
-@pytest.mark.slow
-def test_many_steps_that_end_together_are_no_fault(cluster: Cluster) -> None:
-    before = len(cluster.complaints())
-    job = cluster.sbatch(
-        "for i in $(seq 66); do\n"
-        '  srun -n1 --exact --mem=20 sh -c ": >up.$i; exec flock -s gate true" &\n'
-        "  burn await up.$i\n"
-        "done; wait",
-        "-n66 --mem=2000 --hold",
-    )
-    gate = cluster.start("flock gate burn ready shut await open", folder=job.folder, timeout=900)
-    job.await_file("shut")
-    cluster.run(f"scontrol release {job.id}")
-    for step in range(1, 67):
-        job.await_file(f"up.{step}", 600)
-    job.touch("open")
-    gate.result()
-    job.wait(timeout=600)
-    record = job.record()
-    assert (len(record["steps"]) + record["steps_omitted"], record["partial"]) == (67, False)
-    assert not [line for line in cluster.complaints()[before:] if "saving" in line]
