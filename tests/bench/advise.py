@@ -11,8 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-SACCT = """#!/bin/sh
-for word; do case $word in --delimiter=*) delimiter=${word#*=} ;; esac; done
+# Only the call that asks for steps gets rows. They must have the fields that it names.
+FIELDS = """JobID JobIDRaw State ExitCode Submit Start End ElapsedRaw NNodes NTasks AllocTRES UID
+    NodeList TRESUsageInMax TRESUsageInMaxNode TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode
+    TRESUsageOutMin TRESUsageOutTot JobName Comment SubmitLine Cluster""".split()
+SACCT = f"""#!/bin/sh
+for word; do
+    case $word in
+    --delimiter=*) delimiter=${{word#*=}} ;;
+    --allocations) exit ;;
+    --format=*) [ "$word" = --format={",".join(FIELDS)} ] || exit 1 ;;
+    esac
+done
 exec sed "s/;/$delimiter/g" "$(dirname "$0")/rows"
 """
 
@@ -20,15 +30,18 @@ exec sed "s/;/$delimiter/g" "$(dirname "$0")/rows"
 def write_rows(path: Path, jobs: int) -> None:
     """An array in which each task has a batch step, an extern step and one srun."""
     sizes = random.Random(1)
-    shape = "COMPLETED;1700000000;1700003600;3600;1;1;cpu=1,mem=16000M,node=1;1000;n1"
+    shape = (
+        "COMPLETED;0:0;1699999999;1700000000;1700003600;3600;1;1;cpu=1,mem=16000M,node=1;1000;n1"
+    )
     with path.open("w") as rows:
         for job in range(1, jobs + 1):
-            rows.write(f"1_{job};{job};{shape};;;;;sweep\n")
+            rows.write(f"1_{job};{job};{shape};;;;;;;;sweep;;sbatch sweep.sh;main\n")
             for step in ("batch", "extern", "0"):
                 size = int(sizes.lognormvariate(20, 0.5))
                 usage = f"cpu=00:59:00,fs/disk=123456,fs/mem_node={size},mem={size},vmem={size}"
-                rows.write(f"1_{job}.{step};{job}.{step};{shape};{usage};mem=n1;{usage};")
-                rows.write(f"mem={size};{step}\n")
+                out = f"fs/mem_node={size + size // 8},mem={size};mem=n1;fs/mem_node={16000 << 20};"
+                rows.write(f"1_{job}.{step};{job}.{step};{shape};{usage};mem=n1;{usage};{out};")
+                rows.write(f"{step};;;main\n")
 
 
 def main(highwater: str) -> None:
