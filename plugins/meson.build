@@ -78,6 +78,7 @@ plugin_sources = {
     'spank/heapwatch.cpp',
     'spank/job_identity.cpp',
     'spank/job_output.cpp',
+    'spank/memory_request.cpp',
     'spank/option_passing.cpp',
     'spank/plugin.cpp',
     'spank/site_settings.cpp',

@@ -164,19 +164,6 @@ inline bool in_slurmd() { return slurm_running_in_slurmd(); }
 inline bool in_slurmstepd() { return slurm_running_in_slurmstepd(); }
 #endif
 
-// Only for releases whose srun does not put this in the environment itself.
-inline std::optional<std::uint64_t> mem_per_cpu_of([[maybe_unused]] std::uint32_t job) {
-    std::optional<std::uint64_t> mebibytes;
-#if !HIGHWATER_SLURM_FROM(24, 11, 0)
-    job_info_msg_t* jobs = nullptr;
-    if (slurm_load_job(&jobs, job, SHOW_ALL) != SLURM_SUCCESS) return std::nullopt;
-    const std::uint64_t asked = jobs->record_count > 0 ? jobs->job_array[0].pn_min_memory : 0;
-    if ((asked & MEM_PER_CPU) != 0) mebibytes = asked & ~MEM_PER_CPU;
-    slurm_free_job_info_msg(jobs);
-#endif
-    return mebibytes;
-}
-
 inline bool runs_epilog_in_job() {
 #ifdef PROLOG_FLAG_RUN_IN_JOB
     return &slurm_conf != nullptr && (slurm_conf.prolog_flags & PROLOG_FLAG_RUN_IN_JOB) != 0;

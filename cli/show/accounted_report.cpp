@@ -129,7 +129,7 @@ Lines accounted_lines(const JobRecord& job, const StepRecord* step,
     if (step == nullptr && largest.steps.size() > most_rows) {
         add("", "and " + counted(largest.steps.size() - most_rows, "smaller step"));
     }
-    add("files", mapped_files_text(largest.usage));
+    add("files", files_text(largest, largest.usage));
     add_notes(lines, job);
     if (advice) add("next time", advice_text(*advice));
 

@@ -104,8 +104,8 @@ std::optional<Basis> why_cut_short(const JobRecord& job) {
     if (job.running) return Basis::running;
 
     const bool completed = !job.account || job.account->state == "COMPLETED";
-    if (completed && !any_node(job, ended_early) && !any_node(job, &Record::partial)) {
-        return std::nullopt;
+    if (completed && !any_node(job, ended_early)) {
+        return any_node(job, &Record::partial) ? std::optional(Basis::partial) : std::nullopt;
     }
     const bool exact = !job.account || job.account->gatherer == Gatherer::highwater;
     return exact && any_node(job, used_up_request) ? Basis::at_limit : Basis::unfinished;

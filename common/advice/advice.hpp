@@ -22,6 +22,7 @@ enum class Basis {
     // The run was cut short, so the advice is a minimum, and never less than the request.
     running,
     unfinished,
+    partial,  // a step's last figures are missing
     node_out_of_memory,
     step_killed,  // at the limit that its own srun set
     at_limit,     // it failed or was cancelled with its request used up

@@ -35,7 +35,7 @@ std::optional<MemoryOption> option_in(const std::optional<std::uint64_t>& cell) 
 
 }  // namespace
 
-OutTres forward(const Record& step_on_node) {
+OutTres tres_to_forward(const Record& step_on_node) {
     const Record& record = step_on_node;
     const StepRecord& step = record.steps.at(0);
     OutTres tres;

@@ -45,7 +45,7 @@ struct Forwarded {
 
 // From the record of one step on one node. Without the SPANK plugin the record lacks the job's
 // request, and only the mapped files are handed on.
-OutTres forward(const Record& step_on_node);
+OutTres tres_to_forward(const Record& step_on_node);
 
 Forwarded forwarded_in(const OutTres& tres);
 

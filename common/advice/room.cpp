@@ -75,7 +75,8 @@ Bytes least_for(const Limited& cgroup, const Record& record) {
     const Bytes required = request_for(scaled(certain, headroom) + room_for_code, record);
 
     // The rest are precautions. They stop at the request, which is known to have been enough.
-    const Bytes files = std::max(room_for_code, scaled(cgroup.files, headroom));
+    const Bytes files = std::max(room_for_code, scaled(cgroup.files, headroom)) +
+                        scaled(unwritten_network_files(record, usage), headroom);
     const Bytes most = std::max(scaled(certain, headroom), need.high.value_or(Bytes{}) + besides);
     Bytes cautious = request_for(most + files, record);
     if (!cgroup.request || cgroup.killed) return cautious;
@@ -286,6 +287,12 @@ Bytes files_in_use(const Usage& usage) {
         limit && cache + estimate_of(usage).value_or(Bytes{}) > scaled(*limit, 0.9);
     const bool reread = !evicted && usage.read >= cache * 3;
     return std::max(mapped, reread ? cache : Bytes{});
+}
+
+// A writer to a local disk is slowed down before its cgroup fills with dirty pages. A writer to
+// NFS is not, and is killed if a slow server leaves nothing to reclaim.
+Bytes unwritten_network_files(const Record& record, const Usage& usage) {
+    return record.may_write_to_network ? usage.dirty_peak.value_or(Bytes{}) : Bytes{};
 }
 
 // A job that streams files evicts cache all the time and loses nothing. It suffers only if it

@@ -40,6 +40,9 @@ bool killed_by_own_option(const Record& record, const StepRecord& step);
 // is more. Without room for them a job survives, but crawls.
 Bytes files_in_use(const Usage& usage);
 
+// The most that may have been waiting for a network file system.
+Bytes unwritten_network_files(const Record& record, const Usage& usage);
+
 // How much more cache would have saved reading evicted pages again, if that cost time.
 std::optional<Bytes> cache_shortfall(const Usage& usage);
 

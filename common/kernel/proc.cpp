@@ -1,6 +1,7 @@
 #include "common/kernel/proc.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "common/base/text.hpp"
 
@@ -108,6 +109,17 @@ std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text) {
         return parse_number<std::uint32_t>(take_until(line, '.'));
     }
     return std::nullopt;
+}
+
+bool has_writable_network_mount(std::string_view mountinfo) {
+    constexpr std::array<std::string_view, 8> types{"nfs",  "nfs4", "lustre", "ceph",
+                                                    "cifs", "smb3", "beegfs", "wekafs"};
+    return std::ranges::any_of(split(mountinfo, '\n'), [&](std::string_view line) {
+        const auto words = split(line, ' ');
+        const auto dash = std::ranges::find(words, "-");
+        return dash - words.begin() > 5 && words.end() - dash > 1 && words[5].starts_with("rw") &&
+               std::ranges::count(types, dash[1]) > 0;
+    });
 }
 
 }  // namespace highwater

@@ -59,6 +59,9 @@ std::optional<std::uint64_t> parse_huge_faults(std::string_view vmstat);
 // /proc/PID/cmdline as one line, cut to `longest_command`.
 std::string parse_command_line(std::string_view text);
 
+// Whether /proc/PID/mountinfo lists a network file system that can be written.
+bool has_writable_network_mount(std::string_view mountinfo);
+
 // The first clock rate in /proc/cpuinfo.
 std::optional<std::uint32_t> parse_cpuinfo_mhz(std::string_view text);
 

@@ -169,6 +169,7 @@ void keys(auto& key, A<Record> auto& record) {
     key.derived("partial", record.partial());
     key.derived("stale", record.stale());
     key("least_request", record.least_request);
+    key("may_write_to_network", record.may_write_to_network);
     key("headroom_percent", record.headroom_percent);
     key("stepd_bytes", record.stepd);
     keys(key, record.usage);

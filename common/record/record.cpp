@@ -150,6 +150,31 @@ bool Record::partial() const {
 
 bool Record::stale() const { return std::ranges::any_of(steps, &StepRecord::stale); }
 
+void raise_need_to_limit_hit(Record& record) {
+    StepRecord& step = record.steps.at(0);
+    const auto& victims = step.usage.oom_victims;
+    if (victims.empty() || victims.front().scope == OomScope::node) return;
+    const bool job_was_full = victims.front().scope == OomScope::job;
+    const Usage& full = job_was_full ? record.usage : step.usage;
+    if (!full.limit || !full.need || !step.usage.need) return;
+
+    // Pages that wait to be written can fill a limit too, and are no part of the need.
+    const Bytes held = *full.limit - full.dirty_peak.value_or(Bytes{}) -
+                       (job_was_full ? record.stepd.value_or(Bytes{}) : Bytes{});
+    if (full.need->estimate >= scaled(held, 0.9)) return;
+
+    // The victim's step is taken to have held what was not seen.
+    const Bytes in_step = step.usage.need->estimate + (held - full.need->estimate);
+    const auto raise = [](std::optional<Need>& need, Bytes least) {
+        if (!need) return;
+        keep_larger(need->estimate, least);
+        if (need->high) keep_larger(*need->high, least);
+    };
+    raise(record.usage.need, held);
+    raise(step.usage.need, in_step);
+    if (step.tasks.size() == 1) raise(step.tasks.front().need, in_step);
+}
+
 void merge_into(Record& record, Record other) {
     const auto seen_at = [](const Usage& usage) {
         return usage.latest ? usage.latest->time : WallTime{};
@@ -164,6 +189,7 @@ void merge_into(Record& record, Record other) {
     }
     fill_in(record.source, other.source);
     fill_in(record.cgroup, other.cgroup);
+    keep_larger(record.may_write_to_network, other.may_write_to_network);
     merge_facts(record.job, other.job);
     merge_least_request(record, other);
     merge_usage(record.usage, other.usage);

@@ -155,6 +155,9 @@ struct Record {
     std::optional<Bytes> stepd;              // slurmstepd's charge at the peak
     std::optional<std::string> memory_stat;  // the last reading, as the kernel wrote it
 
+    // It had dirty pages, on a node with NFS, Lustre or the like. They may have been for that.
+    bool may_write_to_network = false;
+
     unsigned headroom_percent = 10;
     std::optional<LeastRequest> least_request;
     std::vector<StepRecord> steps;  // in order of their start
@@ -180,6 +183,10 @@ struct Suggestion {
 // A record lists this many steps at most. The others still count towards the job's figures.
 constexpr std::size_t most_steps = 64;
 constexpr std::size_t most_victims = 32;
+
+// For one step's record. A kill proves that the limit was full, though no reading may have shown
+// it.
+void raise_need_to_limit_hit(Record& record);
 
 // Adds what another step saw of the same job. Each step watches the job's cgroup while it runs,
 // so the job's peak is the highest that any of them saw, never a sum.

@@ -32,6 +32,8 @@ std::string_view reason_to_keep(Basis basis) {
             return "the job has not ended, so its need is only a minimum";
         case Basis::unfinished:
             return "the run did not finish, so its need is only a minimum";
+        case Basis::partial:
+            return "a step's last figures are missing, so the need is only a minimum";
         case Basis::node_out_of_memory:
             return "the node ran out of memory, and the request was not the cause";
         default:
@@ -77,7 +79,7 @@ std::string_view caveat_of(Gatherer gatherer) {
     return caveats.at(static_cast<std::size_t>(gatherer));
 }
 
-std::string mapped_files_text(const Usage& usage) {
+std::string files_text(const Record& record, const Usage& usage) {
     constexpr Bytes more_than_code = mib(16);
     std::vector<std::string> parts;
     if (usage.locked_files >= more_than_code) {
@@ -86,6 +88,9 @@ std::string mapped_files_text(const Usage& usage) {
     if (const Bytes files = files_in_use(usage); files >= more_than_code) {
         const bool mapped = usage.mapped_files >= files;
         parts.push_back(size_text(files) + (mapped ? " mapped" : " read over and over"));
+    }
+    if (const Bytes dirty = unwritten_network_files(record, usage); dirty >= more_than_code) {
+        parts.push_back(size_text(dirty) + " waiting to be written");
     }
     if (parts.empty() || !usage.need) return {};
     return fmt::format("{}; the advice has room for that, besides the bare need of {}",

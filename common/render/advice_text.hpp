@@ -13,7 +13,7 @@ std::string advice_text(const Advice& advice);
 // What a reader should know about figures from this plugin. Empty if they are Highwater's own.
 std::string_view caveat_of(Gatherer gatherer);
 
-// Says how much of the advice is for mapped files. Empty if they are only the program's code.
-std::string mapped_files_text(const Usage& usage);
+// Says how much of the advice is for files. Empty if they are only the program's code.
+std::string files_text(const Record& record, const Usage& usage);
 
 }  // namespace highwater

@@ -29,7 +29,7 @@ public:
         add(lines, "at peak", at_peak());
         add(lines, "peak by", peak_process_text(usage_, 60, charset_));
         const auto others_at = static_cast<std::ptrdiff_t>(lines.size());
-        const std::string files = squeezed() ? "" : mapped_files_text(usage_);
+        const std::string files = squeezed() ? "" : files_text(record_, usage_);
         add(lines, files.empty() ? "cache" : "files", files.empty() ? cache() : files);
         add(lines, "NUMA", remote_memory());
         add(lines, "bounds", bounds());

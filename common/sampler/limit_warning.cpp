@@ -7,7 +7,7 @@ LimitWarning::LimitWarning(const StepSetup& setup) {
     if (!setup.recording) return;
     warning_ = setup.warning;
     whole_job_ = setup.recording->step == "batch";
-    requested_ = whole_job_ ? setup.recording->job.requested : setup.recording->step_request;
+    requested_ = whole_job_ ? setup.recording->job.requested : setup.recording->request.share;
 }
 
 void LimitWarning::check(const MemorySource& memory) {

@@ -187,7 +187,7 @@ bool StepMonitor::launched() const {
 
 std::optional<Record> StepMonitor::record() {
     const auto step = this->step();
-    if (!step || !step->setup.recording) return std::nullopt;
+    if (!step) return std::nullopt;
     const auto record = std::make_shared<std::optional<Record>>();
     const auto take = [record](StepSampler& sampler) { *record = sampler.record(); };
     if (!step->call(take, last_reading_timeout)) return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "common/base/cpu_clock.hpp"
 #include "common/base/file.hpp"
+#include "common/kernel/proc.hpp"
 
 namespace highwater {
 namespace {
@@ -151,8 +152,10 @@ std::shared_ptr<const Snapshot> StepSampler::new_snapshot() {
 Record StepSampler::record() {
     if (helper_) memory_->read_details();
 
+    const Recording recording = setup_.recording.value_or(Recording{});
     StepRecord step;
-    step.id = setup_.recording->step;
+    step.id = recording.step;
+    step.request = recording.request;
     step.started = started_;
     step.updated = wall_now();
     step.partial = helper_.has_value();
@@ -169,11 +172,19 @@ Record StepSampler::record() {
     step.usage.mapped_files = scanned.mapped_files;
     step.usage.locked_files = scanned.locked_files;
 
+    // The kernel adds each task's count to slurmstepd's own, which is small, when it is reaped.
+    const auto io = parse_process_io(text_of(setup_.proc + "/self/io"));
+    if (io) step.usage.read = io->read;
+
     Record record;
-    record.job = setup_.recording->job;
+    record.job = recording.job;
     record.headroom_percent = setup_.settings.headroom_percent;
     memory_->describe(record, step);
+    record.may_write_to_network =
+        record.usage.dirty_peak >= mib(1) &&
+        has_writable_network_mount(text_of(setup_.proc + "/self/mountinfo"));
     record.steps.push_back(std::move(step));
+    raise_need_to_limit_hit(record);
     return record;
 }
 

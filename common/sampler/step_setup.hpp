@@ -20,11 +20,11 @@ struct Warning {
     std::function<void(NearLimit)> give;  // called once, on the sampler's thread: it must not block
 };
 
-// Only the SPANK plugin knows whose job this is, so only with it are there records.
+// Only the SPANK plugin knows whose job this is, so only with it are records saved.
 struct Recording {
     JobFacts job;
     std::string step;
-    std::optional<Bytes> step_request;
+    StepRequest request;
 };
 
 struct StepSetup {

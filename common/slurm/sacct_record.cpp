@@ -174,6 +174,14 @@ std::optional<LeastRequest> forwarded_least_request(const SacctJob& job) {
     return least;
 }
 
+// A step whose last reading did not come in time hands nothing on, and has no high bound. Its
+// MaxRSS is then as old as a checkpoint.
+bool missed_last_reading(const SacctStep& step, bool others_forwarded) {
+    const StepFigures& figures = step.figures;
+    if (step.id == "extern" || figures.forwarded.least_request) return false;
+    return others_forwarded || (figures.charged && figures.low && !figures.high);
+}
+
 // The highest need that any step saw, or the sum of peaks where fs/mem_node is missing.
 void set_need(Record& node, JobAccount& account, const SacctJob& job) {
     std::optional<Bytes> need;
@@ -312,8 +320,12 @@ JobRecord record_of(const SacctJob& job, const SiteHabits& site) {
     node.least_request = forwarded_least_request(job);
     node.usage.limit = limit_of(node.job.requested, site);
     node.steps.reserve(job.steps.size());
+    const bool forwarded = std::ranges::any_of(job.steps, [](const SacctStep& step) {
+        return step.figures.forwarded.least_request.has_value();
+    });
     for (const SacctStep& step : job.steps) {
         node.steps.push_back(step_record_of(step, job, site));
+        if (missed_last_reading(step, forwarded)) node.steps.back().partial = true;
         keep_larger(node.usage.mapped_files, step.figures.forwarded.mapped_files);
     }
     JobAccount account = account_of(job, site);

@@ -9,7 +9,7 @@ highwater - how much memory a Slurm job really needed
 *highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=node|accounting]++
 *highwater top* [*--once*] [*-d* _TIME_]++
 *highwater plot* [_JOB_] *-o* _FILE_++
-*highwater advise* [_JOB_...] [*--name*=_NAME_] [*-u* _USER_] [*-S* _WHEN_]++
+*highwater advise* [_JOB_...] [*--name*=_PATTERN_] [*-u* _USER_] [*-S* _WHEN_] [*--list*]++
 *highwater metrics* [*-o* _FILE_] [*--max-jobs*=_COUNT_]++
 *highwater cgroups* [*--clean*] [*--grace*=_TIME_] [*--job*=_ID_|*--epilog*]++
 *highwater leak* [_PROCESS_|*--from*=_FILE_] [*--save*=_FILE_] [*--once*]++
@@ -29,8 +29,10 @@ and default to $SLURM_JOB_ID. _TIME_ is a number with a unit: 250ms, 5s, 10m.
 
 ## show
 
-Reports on a running or finished job and suggests a *--mem*. It uses this node's
-record if there is one, and otherwise Slurm's accounting, and says which.
+Reports on a running or finished job, and suggests a *--mem*, *--mem-per-cpu* or
+*--mem-per-gpu*, whichever the job asked with. Where the figures cannot tell, it
+says so and keeps the request. It uses this node's record if there is one, and
+otherwise Slurm's accounting, and says which.
 
 *--format*=text|json|env
 	*json* has the record's keys. *env* has them as HIGHWATER_NEED_BYTES and so
@@ -65,11 +67,22 @@ node's record or a record file.
 ## advise
 
 Reads many runs from Slurm's accounting. It gives the spread of their needs, the
-runs that were killed for memory, one *--mem* that covers them all, and the
-GiB-hours that it would have freed. An array's id stands for all its tasks.
+runs that were killed for memory, one request that covers them all, and the
+GiB-hours that it would have freed. An array's id stands for all its tasks, and
+_JOB_ can also be a range such as 8\_[1-4], or a SLUID. Without _JOB_, *--name*
+or *--comment*, it gives a figure for each job name.
 
-*--name*=_NAME_
-	Only jobs of this name.
+*--name*=_PATTERN_
+	Only jobs of these names, with commas between. \* and ? work as in a shell.
+
+*--comment*=_PATTERN_
+	Only jobs with such a comment. It needs AccountingStoreFlags=job_comment.
+
+*-M*, *--clusters*=_NAMES_
+	Ask about these clusters, or *all*.
+
+*--list*
+	Also list each run.
 
 *-u*, *--user*=_USER_
 	Only this user's jobs. Without _JOB_ the default is your own or, for root,

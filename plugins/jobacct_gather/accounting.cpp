@@ -76,6 +76,11 @@ void Accounting::poll(xlist* tasks, bool profile) {
     const auto snapshot = monitor_.latest();
     if (snapshot) fill(accounts, ended, *snapshot);
     filled_from_ = snapshot;
+    if (snapshot && ended.size() == accounts.size() &&
+        (slots_.any() || snapshot->oom_victims > 0)) {
+        if (const auto record = monitor_.record())
+            fill_last_account(*accounts.front(), slots_, *record);
+    }
 
     // Like the stock plugins, we give the node's figures to the first account that is left.
     using Occasion = Devices::Occasion;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "common/advice/forwarded.hpp"
+
 namespace highwater {
 namespace {
 
@@ -126,6 +128,29 @@ void withhold_current_need(Account& account) {
 void set_node_need(Account& account, const OwnSlots& slots, const std::optional<Need>& need) {
     const auto size = need ? whole_kib(need->estimate) : std::nullopt;
     set_slot(account, account.in, slots.node, size, size);
+}
+
+void fill_last_account(Account& account, const OwnSlots& slots, const Record& record) {
+    const StepRecord& step = record.steps.front();
+    if (step.out_of_memory() && step.tasks.size() == 1 && step.tasks.front().need) {
+        const Need& need = *step.tasks.front().need;
+        set_slot(account, account.in, slurm::mem, whole_kib(need.estimate),
+                 whole_kib(need.estimate));
+        set_slot(account, account.in, slots.high, whole_kib(need.high), whole_kib(need.high));
+    }
+    if (step.out_of_memory()) set_node_need(account, slots, record.usage.need);
+
+    const OutTres tres = tres_to_forward(record);
+    const auto set = [&](int slot, const OutCells& cells) {
+        if (!has_slot(account, slot)) return;
+        account.out.max.value[slot] = cells.max.value_or(INFINITE64);
+        account.out.min.value[slot] = cells.min.value_or(INFINITE64);
+        account.out.total[slot] = cells.total.value_or(INFINITE64);
+    };
+    set(slots.node, tres.node);
+    set(slots.high, tres.high);
+    set(slots.low, tres.low);
+    set(slots.pss, tres.pss);
 }
 
 void fill_job_account(Account& account, const Snapshot& snapshot) {

@@ -10,6 +10,7 @@
 #include "plugins/spank/command_line.hpp"
 #include "plugins/spank/epilog.hpp"
 #include "plugins/spank/heapwatch.hpp"
+#include "plugins/spank/memory_request.hpp"
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
@@ -61,12 +62,9 @@ HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** 
     });
 }
 
-HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int count, char** arguments) {
-    return catch_exceptions("local_user_init", [&] {
-        if (user_options().reports() || read_settings(count, arguments).report) {
-            pass_on_mem_per_cpu(spank);
-        }
-    });
+HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int /*count*/,
+                                                 char** /*arguments*/) {
+    return catch_exceptions("local_user_init", [&] { pass_on_srun_request(spank); });
 }
 
 HIGHWATER_EXPORT int slurm_spank_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {

@@ -110,6 +110,9 @@ void Step::task_exited(spank_t spank) {
     if (restart_count_) context_.recording.job.restart_count = BatchRestartCount::read(spank);
     if (options_.report_file) user_name_ = job_variable(spank, "SLURM_JOB_USER");
 
+    if (const auto status = item<int>(spank, S_TASK_EXIT_STATUS)) {
+        keep_larger(ending_, {ending_of(*status)});
+    }
     const auto task = monitor_.task_with(item<pid_t>(spank, S_TASK_PID).value());
     auto snapshot = monitor_.latest();
     const TaskFigures* figures = task && snapshot ? snapshot->task(*task) : nullptr;
@@ -159,6 +162,7 @@ void Step::report_end() {
         return;
     }
     own_record_->job.restart_count = context_.recording.job.restart_count;
+    own_record_->steps.front().ending = ending_;
 
     // srun returns as soon as this hook does, and a report on the job must not miss this step.
     // Otherwise the saving is left to the exit hook, which srun does not wait for.
@@ -205,7 +209,7 @@ void Step::write_report_file(const Record& record) const {
         {context_.recording.job, context_.recording.step,
          user_name_.value_or(std::to_string(context_.user.uid)), context_.node_index, first_task_});
     const WriteForUser request{context_.user, std::filesystem::path(working_folder_) / name,
-                               to_json(record) + "\n"};
+                               to_report_json(record) + "\n"};
     const Result<> written =
         report_stream_
             ? output_->write_stream(request.text)

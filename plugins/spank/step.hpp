@@ -48,6 +48,7 @@ private:
 
     std::uint32_t forked_ = 0;
     std::uint32_t exited_ = 0;
+    std::optional<Ending> ending_;
     std::uint64_t explained_kills_ = 0;
     bool reported_end_ = false;
     bool saved_ = false;

@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "common/base/text.hpp"
-#include "plugins/slurm_internals.hpp"
 #include "plugins/spank/job_identity.hpp"
+#include "plugins/spank/memory_request.hpp"
 
 namespace highwater {
 namespace {
@@ -26,16 +26,6 @@ std::string step_name(std::uint32_t id) {
     }
 }
 
-// To Slurm, no memory means all of it.
-std::optional<Bytes> allocation(std::optional<std::uint64_t> mebibytes) {
-    return mebibytes > 0U && mebibytes < NO_VAL64 ? std::optional(mib(*mebibytes)) : std::nullopt;
-}
-
-// The id keeps it from a job that this one submits.
-std::string mem_per_cpu_variable(std::uint32_t job) {
-    return "HIGHWATER_MEM_PER_CPU_" + std::to_string(job);
-}
-
 JobFacts read_job(spank_t spank) {
     JobFacts job;
     job.id = item<std::uint32_t>(spank, S_JOB_ID).value();
@@ -44,11 +34,6 @@ JobFacts read_job(spank_t spank) {
     job.name = job_variable(spank, "SLURM_JOB_NAME");
     job.node_count = std::max(item<std::uint32_t>(spank, S_JOB_NNODES),
                               job_number(spank, "SLURM_JOB_NUM_NODES"));
-    job.requested = allocation(item<std::uint64_t>(spank, S_JOB_ALLOC_MEM));
-    job.requested_per_cpu = allocation(job_number(spank, "SLURM_MEM_PER_CPU"));
-    if (!job.requested_per_cpu) {
-        job.requested_per_cpu = allocation(job_number(spank, mem_per_cpu_variable(job.id).c_str()));
-    }
     return job;
 }
 
@@ -76,9 +61,10 @@ Charset read_charset(spank_t spank) {
 
 StepContext StepContext::read(spank_t spank) {
     StepContext context;
-    context.recording = {read_job(spank),
-                         step_name(item<std::uint32_t>(spank, S_JOB_STEPID).value()),
-                         allocation(item<std::uint64_t>(spank, S_STEP_ALLOC_MEM))};
+    Recording& recording = context.recording;
+    recording.job = read_job(spank);
+    recording.step = step_name(item<std::uint32_t>(spank, S_JOB_STEPID).value());
+    recording.request = read_memory_request(spank, context.is_batch(), recording.job);
     read_identity(spank, context.is_batch(), context.recording.job);
     context.user = read_user(spank);
     context.local_tasks = item<std::uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT).value_or(1);
@@ -98,14 +84,6 @@ std::optional<std::string> job_variable(spank_t spank, const char* name) {
 
 std::optional<std::uint32_t> job_number(spank_t spank, const char* name) {
     return parse_number<std::uint32_t>(job_variable(spank, name).value_or(""));
-}
-
-void pass_on_mem_per_cpu(spank_t spank) {
-    if (std::getenv("SLURM_MEM_PER_CPU") != nullptr || std::getenv("SLURM_MEM_PER_NODE") != nullptr)
-        return;
-    const auto id = item<std::uint32_t>(spank, S_JOB_ID);
-    const auto mebibytes = id ? slurm::mem_per_cpu_of(*id) : std::nullopt;
-    if (mebibytes) setenv(mem_per_cpu_variable(*id).c_str(), std::to_string(*mebibytes).c_str(), 1);
 }
 
 std::string node_name() {

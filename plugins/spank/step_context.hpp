@@ -25,10 +25,6 @@ struct StepContext {
 std::optional<std::string> job_variable(spank_t spank, const char* name);
 std::optional<std::uint32_t> job_number(spank_t spank, const char* name);
 
-// For srun, before it launches a step. Where srun 22.05 has made the allocation itself, nothing
-// tells the nodes that it was asked for by CPU, so this asks the controller.
-void pass_on_mem_per_cpu(spank_t spank);
-
 // The node's name, from the environment that slurmd gave this process.
 std::string node_name();
 

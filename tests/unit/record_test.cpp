@@ -137,6 +137,17 @@ TEST_CASE("a kill message accounts for the whole limit, whoever held it") {
     CHECK(mentions(lines.at(2), "at least 900M for the job"));
 }
 
+TEST_CASE("a kill that fell between readings still shows in the need") {
+    Record record = killed_at_limit("solver");
+    record.stepd = mib(2);
+    record.usage.need = Need{mib(140), mib(140), mib(140)};
+    record.steps[0].usage.need = Need{mib(40), mib(40), mib(40)};
+    record.steps[0].tasks = {{0, record.steps[0].usage.need, {}, {}, {}}};
+    raise_need_to_limit_hit(record);
+    CHECK(record.usage.need == Need{mib(998), mib(140), mib(998)});
+    CHECK(record.steps[0].tasks[0].need.value().estimate == mib(898));
+}
+
 TEST_CASE("the extern step's last moments do not make a finished job partial") {
     Record job = step_record("extern", 1);
     job.steps[0].partial = true;

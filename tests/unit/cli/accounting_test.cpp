@@ -261,6 +261,15 @@ TEST_CASE("accounting keeps the request of a job that died far below it") {
     CHECK(advice_on(run_of(700, 8000, "OUT_OF_MEMORY")).mem == mib(8000));
 }
 
+TEST_CASE("the request stays if a step ended without its last reading") {
+    SacctJob job = run_of(10, 1000);
+    job.steps.push_back(job.steps[0]);
+    job.steps[0].figures.forwarded.least_request = {mib(20), std::nullopt};
+    CHECK(mentions(report_on(job), "keep --mem=1000M because a step's last figures are missing"));
+    job.steps[1].figures.forwarded = job.steps[0].figures.forwarded;
+    CHECK(advice_on(job).mem == mib(20));
+}
+
 TEST_CASE("what a step hands to accounting gives the node's own advice") {
     Record node = step_record("0", 172);
     node.job.requested = node.usage.limit = node.steps[0].request.share = mib(200);
@@ -272,7 +281,7 @@ TEST_CASE("what a step hands to accounting gives the node's own advice") {
     job.cpus = 8;
     job.memory = job.steps[0].memory = mib(1600);
     StepFigures& figures = job.steps[0].figures;
-    figures.forwarded = forwarded_in(forward(node));
+    figures.forwarded = forwarded_in(tres_to_forward(node));
     figures.charged = figures.node = mib(300);
     figures.largest_node = "n1";
     figures.fullest_node = "n2";

@@ -1,5 +1,6 @@
 // The adviser, on nodes' records.
 #include "common/advice/room.hpp"
+#include "common/kernel/proc.hpp"
 #include "common/render/advice_text.hpp"
 #include "common/render/report.hpp"
 #include "tests/unit/catch.hpp"
@@ -94,7 +95,7 @@ TEST_CASE("there is room for files that are mapped, locked or read over and over
     Record record = step_record("0", 2);
     record.usage.mapped_files = mib(200);
     CHECK(option_for(record) == "--mem=230M");
-    CHECK(mentions(mapped_files_text(record.usage), "200M mapped"));
+    CHECK(mentions(files_text(record, record.usage), "200M mapped"));
     CHECK(option_for(asking(record, 210, 210)) == "--mem=210M");
 
     record.usage.locked_files = mib(200);  // which must fit, whatever was enough with a warm cache
@@ -107,6 +108,19 @@ TEST_CASE("there is room for files that are mapped, locked or read over and over
     record.usage.read = gib(2);
     CHECK(option_for(record) == "--mem=230M");
     CHECK(option_for(asking(record, 203, 203)) == "--mem=20M");  // it streamed through a full cache
+}
+
+TEST_CASE("dirty pages get room only on a node with a network file system") {
+    Record record = step_record("0", 10);
+    record.usage.dirty_peak = mib(150);
+    CHECK(option_for(record) == "--mem=20M");
+    record.may_write_to_network = true;
+    CHECK(option_for(record) == "--mem=190M");
+
+    CHECK(has_writable_network_mount("9 1 0:5 / /home rw,relatime shared:1 - nfs4 a:/ rw\n"));
+    CHECK_FALSE(
+        has_writable_network_mount("9 1 0:5 / /apps ro - nfs4 a:/ ro\n"
+                                   "8 1 8:1 / /nfs rw - ext4 nfs rw\n-\n"));
 }
 
 TEST_CASE("a squeezed cache keeps its room, if rereading it cost time") {
