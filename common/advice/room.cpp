@@ -254,7 +254,7 @@ std::optional<OomScope> oom_scope_of(const Record& record, const StepRecord& ste
     if (!step.out_of_memory()) return std::nullopt;
     if (step.account && step.account->oom_scope) return step.account->oom_scope;
     const bool exact =
-        step.account ? step.account->job_on_node.has_value() : step.usage.need.has_value();
+        step.account ? step.account->job_on_node && !step.partial : step.usage.need.has_value();
     return scope_of_kills(record, step.usage, exact);
 }
 

@@ -175,11 +175,13 @@ std::optional<LeastRequest> forwarded_least_request(const SacctJob& job) {
 }
 
 // A step whose last reading did not come in time hands nothing on, and has no high bound. Its
-// MaxRSS is then as old as a checkpoint.
+// MaxRSS is then as old as a checkpoint. Slurm loses the figures of a step that ran across a
+// resize.
 bool missed_last_reading(const SacctStep& step, bool others_forwarded) {
     const StepFigures& figures = step.figures;
     if (step.id == "extern" || figures.forwarded.least_request) return false;
-    return others_forwarded || (figures.charged && figures.low && !figures.high);
+    return others_forwarded || (step.state == "RESIZING" && !figures.task) ||
+           (figures.charged && figures.low && !figures.high);
 }
 
 // The highest need that any step saw, or the sum of peaks where fs/mem_node is missing.

@@ -124,7 +124,7 @@ SacctRow parse_shared(const SacctCells& cells) {
 
 // The exit code is "STATUS:SIGNAL".
 std::optional<Ending> parse_ending(const SacctRow& row, Text exit_code) {
-    if (!row.ended) return std::nullopt;
+    if (!row.ended || row.state == "RESIZING") return std::nullopt;
     if (row.state == "COMPLETED") return Ending::completed;
     const int status = parse_number<std::uint8_t>(take_until(exit_code, ':')).value_or(0);
     const int signal = parse_number<std::uint8_t>(exit_code).value_or(0);

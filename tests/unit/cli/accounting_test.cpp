@@ -258,7 +258,11 @@ TEST_CASE("a killed job is advised more than its limit, whatever the last poll s
 }
 
 TEST_CASE("accounting keeps the request of a job that died far below it") {
-    CHECK(advice_on(run_of(700, 8000, "OUT_OF_MEMORY")).mem == mib(8000));
+    SacctJob job = run_of(700, 8000, "OUT_OF_MEMORY");
+    CHECK(advice_on(job).mem == mib(8000));
+
+    job.steps[0].figures.low = mib(700);  // and no high bound: its last reading is missing
+    CHECK(advice_on(job).mem > mib(16'000));
 }
 
 TEST_CASE("the request stays if a step ended without its last reading") {
