@@ -67,10 +67,8 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
     const Measured seen = with_reuse(gap.at_samples());
     keep_highest(sampled_, seen);
 
-    Ceilings ceilings = gap.ceilings(reused_);
-    Update update{gap.movement(), ceilings.outside_processes, std::nullopt};
-    keep_larger(ceilings.outside_processes, context.outside_step_processes);
-    if (context.step_was_idle) ceilings = {};
+    const Ceilings ceilings = context.step_was_idle ? Ceilings{} : gap.ceilings(reused_);
+    Update update{gap.movement(), std::nullopt};
 
     if (probe && probe->peaks) {
         const Bytes lazily_freed = probe->lazily_freed - lazily_freed_;

@@ -21,15 +21,12 @@ public:
     struct Context {
         bool exits_heard = false;  // every process that ended in it left an exit record
 
-        // For a job, of which we have only our own step's marks: the most that can have been
-        // outside that step's processes. If our step was idle, another one accounts for the gap.
-        Bytes outside_step_processes = {};
+        // For a job: our step did nothing, so whichever step did accounts for the gap.
         bool step_was_idle = false;
     };
 
     struct Update {
         Bytes moved;
-        Bytes outside_processes;
         std::optional<Moment> measured_top;  // if the probe saw more than both samples
     };
     Update add(const Sample& sample, const std::optional<ProbeReading>& probe,

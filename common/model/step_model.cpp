@@ -21,10 +21,9 @@ Sample job_at(const StepStart& start) {
 }
 
 // The job's other steps and its slurmstepds, as far as it takes to tell how much they have grown.
-Sample rest_of_job(const CgroupSample& sample, const MemoryReading& job,
-                   const MemoryReading& step) {
-    Sample rest{sample.time, sample.wall, {}, sample.node_huge_faults};
-    rest.memory.held.anonymous = job.held.need() - step.held.need();
+Sample rest_of_job(const Sample& at, const MemoryReading& job, const MemoryReading& step) {
+    Sample rest{at.time, at.wall, {}, at.node_huge_faults};
+    rest.memory.held.anonymous = job.held.anonymous - step.held.anonymous;
     rest.memory.faults = rise(step.faults, job.faults);
     rest.memory.major_faults = rise(step.major_faults, job.major_faults);
     if (job.huge_faults && step.huge_faults) {
@@ -90,7 +89,8 @@ StepModel::StepModel(const StepStart& start)
       empty_cgroup_(empty_cgroup_at(start)),
       job_{{job_at(start), node_}, start.job.has_value()},
       step_{{empty_cgroup_, node_}},
-      rest_of_job_(job_at(start)),
+      first_rest_(rest_of_job(empty_cgroup_, job_at(start).memory, empty_cgroup_.memory)),
+      latest_rest_(first_rest_),
       marks_(start.tasks),
       tasks_read_at_(start.time) {
     step_history_.timeline.add({start.wall, {}});
@@ -145,13 +145,12 @@ void StepModel::take(const CgroupSample& sample) {
 
 void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in_step) {
     if (sample.job) {
-        const Sample rest = rest_of_job(sample, sample.job->memory, latest_step());
-        const Bytes elsewhere = Gap(rest_of_job_, rest, node_).all_growth();
-        rest_of_job_ = rest;
-        const auto update =
-            job_.add(sample, *sample.job,
-                     {.outside_step_processes = elsewhere + in_step.outside_processes,
-                      .step_was_idle = in_step.moved < mib(1)});
+        const bool idle = in_step.moved < mib(1);
+        const Sample rest =
+            rest_of_job(step_.estimator.latest(), sample.job->memory, latest_step());
+        if (!idle) keep_larger(most_in_rest_, Gap(latest_rest_, rest, node_).all_growth());
+        latest_rest_ = rest;
+        const auto update = job_.add(sample, *sample.job, {.step_was_idle = idle});
         job_history_.add(*sample.job);
         if (update.measured_top) job_history_.timeline.add(stepd_.taken_from(*update.measured_top));
     }
@@ -160,9 +159,19 @@ void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in
     }
 }
 
+// We have only our own step's marks, so the rest of the job counts with all that its faults allow.
+// The job is read after the step, and what the step took in between seems to be the rest's. That
+// cancels out over the step's whole life, which therefore gives a second bound.
+ProcessEvidence StepModel::job_processes() const {
+    ProcessEvidence processes = marks_.of_step();
+    processes.resident +=
+        std::min(most_in_rest_, Gap(first_rest_, latest_rest_, node_).all_growth());
+    return processes;
+}
+
 void StepModel::take(const StepdSample& sample) {
     if (sample.held.need() > Bytes{}) stepd_ = StepdShare(sample.held);
-    job_peak_at_stepd_sample_ = job_.estimator.peak(marks_.of_step()).need.estimate;
+    job_peak_at_stepd_sample_ = job_.estimator.peak(job_processes()).need.estimate;
     stepds_due_at_ = sample.time + 200ms * sample.count;
     ++version_;
 }
@@ -232,7 +241,7 @@ bool StepModel::tasks_are_due(const CgroupSample& so_far) const {
 // With a hundred steps this is a hundred readings in each of them, so it is done only when the
 // job's peak has risen, and the more seldom the more steps there are.
 bool StepModel::stepds_are_due(Clock::time_point now) const {
-    const Bytes peak = job_.estimator.peak(marks_.of_step()).need.estimate;
+    const Bytes peak = job_.estimator.peak(job_processes()).need.estimate;
     return now >= stepds_due_at_ &&
            peak > job_peak_at_stepd_sample_ + std::max(kib(512), peak / 100);
 }
@@ -258,7 +267,7 @@ std::optional<CgroupFigures> StepModel::task(std::size_t index) const {
 std::optional<CgroupFigures> StepModel::step() const { return step_.figures(marks_.of_step()); }
 
 std::optional<CgroupFigures> StepModel::job() const {
-    auto job = job_.figures(marks_.of_step());
+    auto job = job_.figures(job_processes());
     if (!job) return std::nullopt;
     job->need = stepd_.taken_from(job->need);
     job->peak = stepd_.taken_from(job->peak);

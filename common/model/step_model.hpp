@@ -97,6 +97,7 @@ private:
     void take(const TaskMoved& moved);
     void take_job(const CgroupSample& sample, const Estimator::Update& in_step);
     void for_each_cgroup(void (*visit)(Tracked&));
+    [[nodiscard]] ProcessEvidence job_processes() const;
     [[nodiscard]] Bytes change_unseen_by_tasks(const CgroupSample& sample) const;
 
     NodeTraits node_;
@@ -104,7 +105,9 @@ private:
     Tracked job_;
     Tracked step_;
     std::vector<std::optional<Tracked>> tasks_;  // missing for those without a cgroup of their own
-    Sample rest_of_job_;                         // at the job's last reading
+    Sample first_rest_;                          // of the job, outside this step
+    Sample latest_rest_;
+    Bytes most_in_rest_;
     History job_history_;
     History step_history_;
     HighWaterMarks marks_;

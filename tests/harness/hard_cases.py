@@ -85,7 +85,7 @@ BRIEF_CASES = {
     "short-tools": HardCase(
         f"burn write {FILE} 300 sync {FILE}; sleep 15; rm {FILE}; "
         "for _ in 1 2 3 4 5 6; do burn hold 73; done",
-        75,
+        73,
         "--mem=800",
     ),
 }
