@@ -20,8 +20,10 @@ test(
     'settings_test.cpp',
     'signal_processes_test.cpp',
     'store_test.cpp',
+    'trace_test.cpp',
     'worker_test.cpp',
     spank_options,
+    cpp_args: '-DTRACES="@0@"'.format(meson.project_source_root() / 'tests/traces'),
     dependencies: [helper_parts, catch_main],
   ),
 )
