@@ -56,8 +56,8 @@ def show_the_probe() -> None:
     ]
     results = real_pace.run(real_pace.MACHINES["6.12"], phases)
     print(
-        "\nAt a real CPU's pace, a job deletes a file of 300 MiB, and runs six tools in turn that each"
-        f"\nhold 73 MiB for a few milliseconds. It needs {case.need}."
+        "\nAt a real CPU's pace, a job deletes a file of 300 MiB, and runs six tools in turn"
+        f"\nthat each hold 73 MiB for a few milliseconds. It needs {case.need}."
     )
     for title, files in zip(("With probe=no:", "With the kernel probe:"), results, strict=True):
         print(f"\n{title}\n\n{files['job/output']}", end="", flush=True)

@@ -24,7 +24,8 @@ CLOCK = "-accel tcg,thread=single -icount shift=0,sleep=off -rtc clock=vm"
 CLOCK_IN_KERNEL = "tsc_early_khz=4000000 clocksource=tsc"
 
 # Every instruction of the boot is emulated, so what no test needs is left out.
-QUICK_BOOT = """cryptomgr.notests module_blacklist=kvm,kvm_amd,drm,dm_mod,fuse,efi_pstore,binfmt_misc
+QUICK_BOOT = """cryptomgr.notests
+    module_blacklist=kvm,kvm_amd,drm,dm_mod,fuse,efi_pstore,binfmt_misc
     systemd.mask=systemd-binfmt.service systemd.mask=systemd-logind.service""".split()
 RESULTS_BYTES = 1 << 30
 
