@@ -1,0 +1,1 @@
+"""Tests that run at a real CPU's pace."""
