@@ -145,7 +145,7 @@ def test_a_writer_to_a_slow_nfs_server_gets_room_for_its_dirty_pages(cluster: Cl
         with cluster.frozen(exported):
             job.touch("go")
             job.await_checkpoint(
-                lambda record: record["oom_kills"] > 0 or record["dirty_peak_bytes"] > 95 * MIB
+                lambda record: bool(record["oom_kills"] or record["dirty_peak_bytes"] > 95 * MIB)
             )
         job.wait()
         cluster.run(f"rm /mnt/nfs/{job.id}")

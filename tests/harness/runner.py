@@ -201,8 +201,10 @@ def main(quick: bool, full: bool) -> int:
         return summarise(side_by_side(native))
 
     in_guests: dict[str, Part] = {name: partial(cluster_tests, name, full) for name in GUESTS}
+
+    # Load cannot change its timing, so it runs beside the compilers and leaves the other guests be.
     brief = [] if full else ["--brief"]
-    in_guests["accuracy"] = partial(pytest_tests, "accuracy", "-v", *brief, "tests/accuracy")
+    native["accuracy"] = partial(pytest_tests, "accuracy", "-v", *brief, "tests/accuracy")
 
     # The guests' roots and builds are made meanwhile. A failure there recurs in their own parts.
     with ThreadPoolExecutor() as pool:

@@ -10,7 +10,8 @@ from typing import Any
 
 from .host import HarnessError
 
-TIMEOUT = 180.0
+TIMEOUT = 420.0
+"""Only to end a hang. Four jobs that write files can take three minutes in a starved guest."""
 
 
 @dataclasses.dataclass(frozen=True)
