@@ -29,6 +29,7 @@ SLURM_CONF = {
     "MessageTimeout": "60",
     "ReturnToService": "2",
     "KillWait": "5",
+    "UnkillableStepTimeout": "400",  # A starved guest takes minutes to kill 5,000 processes.
     "MpiDefault": "none",
     "MailProg": "/bin/true",
     "ProctrackType": "proctrack/cgroup",
