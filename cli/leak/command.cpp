@@ -60,14 +60,15 @@ Result<Status> run_leak(const LeakOptions& options) {
         options.from ? load_samples(*options.from).map(named) : watch(options, options);
     if (!with) return fail(with.error());
 
+    const Criteria& criteria = options;
     if (options.baseline) {
-        auto found = compare(with->samples, *without, options);
+        auto found = compare(with->samples, *without, criteria);
         if (!found) return fail(found.error());
         found->with.subject = with->subject;
         found->without.subject = *options.baseline;
         return report(*found, {&found->with, &found->without}, options);
     }
-    auto found = diagnose(with->samples, options);
+    auto found = diagnose(with->samples, criteria);
     if (!found) return fail(found.error());
     found->subject = with->subject;
     return report(*found, {&*found}, options);

@@ -203,6 +203,18 @@ Result<> fit_row(Row& row, std::size_t width, std::size_t line, Text text) {
     return {};
 }
 
+void add_cell(Heading& heading, const Header& header, const Row& row, std::size_t line) {
+    std::string cell = row[heading.place];
+    if (is_missing(cell)) return;
+    if (heading.clock_place) cell += " " + row[*heading.clock_place];
+
+    // Under an hour, ps prints the elapsed time as MM:SS.
+    if (header.names[heading.place] == "ELAPSED" && cell.size() == 5 && cell[2] == ':') {
+        cell.insert(0, "0:");
+    }
+    heading.cells.push_back({line, std::move(cell)});
+}
+
 // The table's headings, each with the cells under it. There are none if the table has no rows.
 Result<std::vector<Heading>> take_columns(Text text, const Header& header, const Warn& warn) {
     Result<std::vector<Heading>> headings;
@@ -223,16 +235,7 @@ Result<std::vector<Heading>> take_columns(Text text, const Header& header, const
         if (!headings) break;
         if (auto fitted = fit_row(row, header.names.size(), line, taken); !fitted)
             return fail(fitted.error());
-        for (Heading& heading : *headings) {
-            std::string cell = row[heading.place];
-            if (is_missing(cell)) continue;
-            if (heading.clock_place) cell += " " + row[*heading.clock_place];
-            // Under an hour, ps prints the elapsed time as MM:SS.
-            if (header.names[heading.place] == "ELAPSED" && cell.size() == 5 && cell[2] == ':') {
-                cell.insert(0, "0:");
-            }
-            heading.cells.push_back({line, std::move(cell)});
-        }
+        for (Heading& heading : *headings) add_cell(heading, header, row, line);
     }
     return headings;
 }

@@ -107,6 +107,34 @@ struct Watch {
     }
 };
 
+// On a terminal one line is rewritten. A log gets a line when the verdict changes.
+class Progress {
+public:
+    void show(const Diagnosis& so_far) {
+        if (const std::string warning = warning_for(so_far); !warning.empty() && !warned_) {
+            fmt::print(stderr, "{}{}\n", erase_, warning);
+            warned_ = true;
+        }
+        const std::pair state(so_far.restarts, so_far.verdict);
+        if (std::exchange(shown_, state) != state || rewrites_) {
+            fmt::print(stderr, "{}{}{}", erase_, progress_text(so_far), rewrites_ ? "" : "\n");
+        }
+    }
+    void clear() const { fmt::print(stderr, "{}", erase_); }
+
+private:
+    bool rewrites_ = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
+    const char* erase_ = rewrites_ ? "\r\033[K" : "";
+    std::optional<std::pair<std::size_t, Verdict>> shown_;
+    bool warned_ = false;
+};
+
+void sleep_unless_interrupted(Clock::time_point until) {
+    while (interrupted == 0 && Clock::now() < until) {
+        std::this_thread::sleep_until(std::min(until, Clock::now() + 200ms));
+    }
+}
+
 Result<> keep_watching(Watch& watch) {
     // Ctrl-C ends the watch with a report, and a second one without.
     struct sigaction action {};
@@ -118,36 +146,24 @@ Result<> keep_watching(Watch& watch) {
     fmt::print(stderr, "Watching {} every {} {}. Ctrl-C reports on what there is.\n",
                printable(watch.subject, Charset::ascii), duration_text(watch.options.interval),
                duration ? "for " + duration_text(*duration) : "until it is steady or leaking");
-    // On a terminal one line is rewritten. A log gets a line when the verdict changes.
-    const bool rewrites = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
-    const char* const erase = rewrites ? "\r\033[K" : "";
-    std::optional<std::pair<std::size_t, Verdict>> shown;
-    bool warned = false;
+    Progress progress;
 
     const auto end = duration ? Clock::now() + *duration : Clock::time_point::max();
     Result<> outcome;
     while (outcome && Clock::now() < end) {
         const auto next = std::min(Clock::now() + watch.options.interval, end);
         if (const auto so_far = diagnose(watch.saved.samples, watch.criteria)) {
-            if (const std::string warning = warning_for(*so_far); !warning.empty() && !warned) {
-                fmt::print(stderr, "{}{}\n", erase, warning);
-                warned = true;
-            }
-            const std::pair state(so_far->restarts, so_far->verdict);
-            if (std::exchange(shown, state) != state || rewrites) {
-                fmt::print(stderr, "{}{}{}", erase, progress_text(*so_far), rewrites ? "" : "\n");
-            }
-            if (!duration && (state.second == Verdict::steady || state.second == Verdict::leaking))
-                break;
+            progress.show(*so_far);
+            const Verdict verdict = so_far->verdict;
+            if (!duration && (verdict == Verdict::steady || verdict == Verdict::leaking)) break;
         }
-        while (interrupted == 0 && Clock::now() < next)
-            std::this_thread::sleep_until(std::min(next, Clock::now() + 200ms));
+        sleep_unless_interrupted(next);
         if (interrupted != 0) break;
         outcome = watch.take_sample();
         // A daemon that is known by its name may be restarting.
         if (!outcome && outcome.error().code == ESRCH && !watch.pid) outcome = {};
     }
-    fmt::print(stderr, "{}", erase);
+    progress.clear();
     if (outcome || outcome.error().code != ESRCH) return outcome;
     cli::complain(watch.subject + " has ended");
     return {};

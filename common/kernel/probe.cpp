@@ -103,12 +103,18 @@ Result<std::shared_ptr<Probe>> Probe::open(const ProbeStatus& status) {
     return probe;
 }
 
-std::uint64_t Probe::note_verdict(bool right) {
+std::uint64_t Probe::disagreements() const {
     const std::uint32_t index = PROBE_DISAGREEMENTS;
     std::uint64_t count = 0;
-    if (!right && on_element(BPF_MAP_LOOKUP_ELEM, node_, &index, &count)) ++count;
-    on_element(BPF_MAP_UPDATE_ELEM, node_, &index, &count);
+    on_element(BPF_MAP_LOOKUP_ELEM, node_, &index, &count);
     return count;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the map
+void Probe::note_verdict(bool right) {
+    const std::uint32_t index = PROBE_DISAGREEMENTS;
+    const std::uint64_t count = right ? 0 : disagreements() + 1;
+    on_element(BPF_MAP_UPDATE_ELEM, node_, &index, &count);
 }
 
 Result<std::unique_ptr<ProbedCgroup>> ProbedCgroup::watch(std::shared_ptr<Probe> probe,

@@ -20,9 +20,9 @@ public:
 
     [[nodiscard]] bool is_attached() const { return probe_is_attached(status_); }
 
-    // Notes whether a step found the probe right. Returns how many in a row have now found it
-    // wrong.
-    std::uint64_t note_verdict(bool right);
+    // How many steps in a row have found the probe wrong.
+    [[nodiscard]] std::uint64_t disagreements() const;
+    void note_verdict(bool right);
 
 private:
     friend class ProbedCgroup;

@@ -48,9 +48,26 @@ bool CgroupSampler::check_on_probe(bool from_the_start) {
 
 void CgroupSampler::listen_for_exits() {
     std::vector<pid_t> pids;
+    pids.reserve(tasks_.size());
     for (const StepTask& task : tasks_) pids.push_back(task.roots.front());
     if (auto listener = ExitListener::open(pids)) exits_.emplace(std::move(*listener));
     heard_all_exits_ = false;
+}
+
+void CgroupSampler::read_task(std::size_t index, CgroupSample& sample) {
+    CgroupReader* task = reader_.task(index);
+    if (auto reading = task != nullptr ? task->read() : std::nullopt) {
+        sample.tasks.push_back({static_cast<std::uint32_t>(index), std::move(*reading)});
+    }
+}
+
+// Missing unless these are all that there were since the last sample.
+std::optional<std::vector<ExitRecord>> CgroupSampler::take_exits() {
+    if (!exits_) return std::nullopt;
+    auto exits = exits_->take();
+    const bool lost = exits_->lost_any();
+    if (!std::exchange(heard_all_exits_, true) || lost) return std::nullopt;
+    return exits;
 }
 
 void CgroupSampler::take_sample(std::optional<std::size_t> ending_task, bool every_task) {
@@ -70,16 +87,10 @@ void CgroupSampler::take_sample(std::optional<std::size_t> ending_task, bool eve
     // A hundred steps can watch one job, so its memory.stat is read only if it will have changed.
     if (changed || reader_.job.has_changed(model_.latest_job())) sample.job = reader_.job.read();
 
-    const auto read_task = [&](std::size_t index) {
-        CgroupReader* task = reader_.task(index);
-        if (auto reading = task != nullptr ? task->read() : std::nullopt) {
-            sample.tasks.push_back({static_cast<std::uint32_t>(index), std::move(*reading)});
-        }
-    };
-    if (ending_task) read_task(*ending_task);
+    if (ending_task) read_task(*ending_task, sample);
     sample.every_task = every_task || model_.tasks_are_due(sample);
     for (std::size_t index = 0; sample.every_task && index < tasks_.size(); ++index) {
-        if (!tasks_[index].ended) read_task(index);
+        if (!tasks_[index].ended) read_task(index, sample);
     }
 
     NodeHugeFaults& huge_faults = sample.node_huge_faults;
@@ -90,12 +101,7 @@ void CgroupSampler::take_sample(std::optional<std::size_t> ending_task, bool eve
         if (probed) huge_faults.before = huge_faults.after;
     }
 
-    if (exits_) {
-        sample.exits = exits_->take();
-        const bool lost = exits_->lost_any();
-        if (!std::exchange(heard_all_exits_, true) || lost) sample.exits.reset();
-    }
-
+    sample.exits = take_exits();
     const Clock::time_point now = sample.time;
     observe(std::move(sample));
     if (model_.stepds_are_due(now)) read_stepds();

@@ -37,6 +37,8 @@ public:
 
 private:
     void take_sample(std::optional<std::size_t> ending_task, bool every_task);
+    void read_task(std::size_t index, CgroupSample& sample);
+    std::optional<std::vector<ExitRecord>> take_exits();
     bool check_on_probe(bool from_the_start);
     void listen_for_exits();
     void observe(Observation observation);

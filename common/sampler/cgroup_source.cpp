@@ -201,6 +201,7 @@ private:
 std::unique_ptr<MemorySource> open_cgroup_source(const StepSetup& setup,
                                                  const std::vector<StepTask>& tasks) {
     std::vector<pid_t> pids;
+    pids.reserve(tasks.size());
     for (const StepTask& task : tasks) pids.push_back(task.roots.front());
     auto reader =
         StepReader::find(pids, setup.recording ? setup.recording->step : "extern", setup.proc);

@@ -55,7 +55,13 @@ void ProbeUser::look_for_probe() {
     }
     if (status) {
         auto probe = Probe::open(*status);
-        if (probe) probe_ = std::move(*probe);
+
+        // This falls to a step that is starting. One that is ending would take the loader with it.
+        if (probe && (*probe)->disagreements() >= disagreements_to_unload) {
+            start_loader(helper_path_, "reject");
+        } else if (probe) {
+            probe_ = std::move(*probe);
+        }
         if (!probe && probe.error().code != ENOENT) give_up(probe.error().message);
         if (probe || probe.error().code != ENOENT) looking_until_.reset();
     }
@@ -81,8 +87,7 @@ void ProbeUser::give_up(const std::string& why) {
 
 void ProbeUser::report_disagreement() {
     if (!probe_) return;
-    if (probe_->note_verdict(false) >= disagreements_to_unload)
-        start_loader(helper_path_, "reject");
+    probe_->note_verdict(false);
     give_up(
         "the kernel probe disagrees with memory.stat; please report this with the kernel's "
         "version");

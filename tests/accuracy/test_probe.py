@@ -132,7 +132,11 @@ def test_kprobes_measure_as_fentry_does(seen: dict[str, Seen]) -> None:
 
 def test_a_probe_that_sees_nothing_is_found_out_and_unloaded(seen: dict[str, Seen]) -> None:
     blind = seen["blind"]
-    blind.check_job("samples")
+    assert blind.job.record["measured_by"] == "samples"
+
+    # Nobody listened for exit records while the probe was trusted, so the estimate leans high.
+    assert blind.job.bounded, blind.job
+    assert blind.job.estimate >= SPIKE.need
     assert blind.facts == {"loaded": "0"}
     assert ["disagrees with memory.stat" in line for line in blind.log] == [True] * 4
 

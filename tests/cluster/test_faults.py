@@ -74,7 +74,7 @@ def test_slurm_carries_on(cluster: Cluster, name: str) -> None:
             assert job.sstat("0").mib("MaxRSS") >= 30
 
             job.touch("leave")
-            job.await_sstat("0", lambda row: row["NTasks"] == "2", 180)
+            job.await_sstat("0", lambda row: row["NTasks"] == "2")
             poll(lambda: thread_count(cluster, victim.stepd) <= stepd_threads, "its threads to end")
 
             cluster.run(f"scancel {job.id}")

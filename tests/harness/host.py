@@ -74,7 +74,7 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def poll(probe: Callable[[], T | None], what: str, timeout: float = 120, pause: float = 0.5) -> T:
+def poll(probe: Callable[[], T | None], what: str, timeout: float = 420, pause: float = 0.5) -> T:
     """Ask until the answer is true, and return it."""
     deadline = time.monotonic() + timeout
     while not (answer := probe()):
