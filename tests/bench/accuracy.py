@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from harness import accuracy, real_pace
 from harness.accuracy import AWAIT_PROBE, WITH_PROBE, WITHOUT_PROBE, Outcome
-from harness.hard_cases import BRIEF_CASES, MISLEADING_LISTS, SUMS, HardCase
+from harness.hard_cases import BRIEF_CASES, MISLEADING_LISTS, SUMS, UNSEEN_REUSE, HardCase
 from harness.random_workloads import workload
 from harness.real_pace import Machine
 from harness.sites import Site, stock
@@ -48,7 +48,7 @@ def brief(machine: Machine, _: range) -> None:
 
 def misleading(machine: Machine, _: range) -> None:
     """Lazily freed memory, partly freed huge pages, and peaks that span cgroups."""
-    _table(machine, MISLEADING_LISTS | SUMS, HIGHWATER)
+    _table(machine, {**MISLEADING_LISTS, "unseen-reuse": UNSEEN_REUSE, **SUMS}, HIGHWATER)
 
 
 def _random(machine: Machine, seeds: range, name: str) -> None:
