@@ -101,7 +101,7 @@ StepModel::StepModel(const StepStart& start)
 }
 
 void StepModel::add(const Observation& observation) {
-    std::visit([&](const auto& observed) { take(observed); }, observation);
+    std::visit([this](const auto& observed) { this->take(observed); }, observation);
 }
 
 void StepModel::for_each_cgroup(void (*visit)(Tracked&)) {

@@ -272,7 +272,7 @@ Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
 std::string peak_process_text(const Usage& usage, std::size_t width, Charset charset) {
     if (!usage.peak_process) return {};
     const PeakProcess& process = *usage.peak_process;
-    std::string command = process.command.value_or(process.name);
+    std::string command = printable(process.command.value_or(process.name), charset);
     if (command.size() > width) {
         const auto continues = [&] {
             return (static_cast<unsigned char>(command[width]) & 0xc0U) == 0x80;
@@ -280,8 +280,8 @@ std::string peak_process_text(const Usage& usage, std::size_t width, Charset cha
         while (width > 0 && continues()) --width;  // not within a UTF-8 character
         command = command.substr(0, width) + "...";
     }
-    std::string text = fmt::format("{} (pid {}, {})", printable(command, charset), process.pid,
-                                   size_text(process.size));
+    std::string text =
+        fmt::format("{} (pid {}, {})", command, process.pid, size_text(process.size));
     if (usage.peak && !usage.timeline.empty()) {
         const Milliseconds after = usage.peak->time - usage.timeline.front().time;
         text += ", after " + duration_text(std::max(after, 0ms));

@@ -76,11 +76,7 @@ void Accounting::poll(xlist* tasks, bool profile) {
     const auto snapshot = monitor_.latest();
     if (snapshot) fill(accounts, ended, *snapshot);
     filled_from_ = snapshot;
-    if (snapshot && ended.size() == accounts.size() &&
-        (slots_.any() || snapshot->oom_victims > 0)) {
-        if (const auto record = monitor_.record())
-            fill_last_account(*accounts.front(), slots_, *record);
-    }
+    if (snapshot && ended.size() == accounts.size()) fill_last(*accounts.front(), *snapshot);
 
     // Like the stock plugins, we give the node's figures to the first account that is left.
     using Occasion = Devices::Occasion;
@@ -95,6 +91,11 @@ void Accounting::poll(xlist* tasks, bool profile) {
         }
     }
     if (snapshot && kills_over_memory()) enforce_limit(accounts, *snapshot);
+}
+
+void Accounting::fill_last(slurm::Account& account, const Snapshot& snapshot) {
+    if (!slots_.any() && snapshot.oom_victims == 0) return;
+    if (const auto record = monitor_.record()) fill_last_account(account, slots_, *record);
 }
 
 Accounting::Accounts Accounting::finish_reaped(const Accounts& accounts) {
