@@ -47,6 +47,13 @@ int real_poll(std::span<pollfd> watched, int timeout) {
     return next(watched.data(), watched.size(), timeout);
 }
 
+// The sampler also sends on a netlink socket, to ask for taskstats.
+bool leads_to_helper(int socket) {
+    int domain = 0;
+    socklen_t size = sizeof domain;
+    return getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX;
+}
+
 void wait_until_requests_are_read(std::span<pollfd> watched) {
     for (const pollfd& each : watched) {
         int unread = 0;
@@ -108,7 +115,8 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) int fake_clock_ge
 
 ssize_t fake_send(int socket, const char* data, std::size_t size, int flags) {
     constexpr std::size_t kind_at = sizeof(std::size_t);
-    if (size > kind_at && data[kind_at] == static_cast<char>(MessageKind::scan)) {
+    if (leads_to_helper(socket) && size > kind_at &&
+        data[kind_at] == static_cast<char>(MessageKind::scan)) {
         awaits_scan = true;
         ++world().scans_requested;
     }

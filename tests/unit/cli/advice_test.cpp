@@ -49,7 +49,7 @@ TEST_CASE("the advice covers the need and the headroom, and little more") {
         CHECK(advise(record).value().mem <= scaled(need, 1.25) + mib(32));
     }
     CHECK(option_for(step_record("0", 351)) == "--mem=400M");
-    record = step_record("0", 20 * 1024);
+    record = step_record("0", 20UL * 1024);
     record.headroom_percent = 50;
     CHECK(option_for(record) == "--mem=31G");
 }

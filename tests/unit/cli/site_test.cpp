@@ -6,7 +6,6 @@
 #include "tests/unit/temp_tree.hpp"
 
 using namespace highwater;
-using namespace highwater::cli;
 
 TEST_CASE("settings are found through includes, continued lines and any letter case") {
     const TempTree etc({
