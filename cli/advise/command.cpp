@@ -117,7 +117,11 @@ Result<ChosenRuns> gather(const AdviseOptions& options) {
         }
     });
     if (!unseen) return fail(unseen.error());
-    if (!unseen->empty() && !options.filters()) return fail(no_such_job(*unseen->begin()));
+    if (!unseen->empty() && !options.filters()) {
+        Error error = no_such_job(*unseen->begin());
+        if (options.clusters) error.message += ", and the names given to --clusters";
+        return fail(error);
+    }
     if (runs.all.counts().runs == 0) return fail(nothing_to_advise_on(options, runs.all.counts()));
     return runs;
 }
