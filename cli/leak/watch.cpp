@@ -116,7 +116,8 @@ public:
             warned_ = true;
         }
         const std::pair state(so_far.restarts, so_far.verdict);
-        if (std::exchange(shown_, state) != state || rewrites_) {
+        const bool first = !std::exchange(started_, true);
+        if (std::exchange(shown_, state) != state || first || rewrites_) {
             fmt::print(stderr, "{}{}{}", erase_, progress_text(so_far), rewrites_ ? "" : "\n");
         }
     }
@@ -125,7 +126,8 @@ public:
 private:
     bool rewrites_ = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
     const char* erase_ = rewrites_ ? "\r\033[K" : "";
-    std::optional<std::pair<std::size_t, Verdict>> shown_;
+    std::pair<std::size_t, Verdict> shown_{};
+    bool started_ = false;
     bool warned_ = false;
 };
 
