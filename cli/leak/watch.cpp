@@ -127,7 +127,7 @@ private:
     bool rewrites_ = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
     const char* erase_ = rewrites_ ? "\r\033[K" : "";
     std::pair<std::size_t, Verdict> shown_{};
-    bool started_ = false;
+    bool started_ = false;  // with an optional `shown_`, GCC 12 warns of an uninitialised read
     bool warned_ = false;
 };
 

@@ -15,7 +15,7 @@ Bytes rounded(Bytes size, Per per, const std::optional<Bytes>& request) {
 }
 
 Record with_least_request(Record node) {
-    if (!node.least_request) node.least_request = least_request_of(node);
+    node.least_request = least_request_in(node);
     return node;
 }
 
@@ -155,7 +155,7 @@ Sizes sizes_of(Bytes mem, const Record& node) {
     return {mem, mem / option->units_in(*node.job.requested)};
 }
 
-std::optional<Sizes> least_sizes(const Record& node, bool share_is_known) {
+std::optional<Sizes> least_sizes(const Record& node, const JobRecord& job) {
     auto least = node.least_request;
     const bool per_unit = node.job.option().value_or(MemoryOption{}).per != Per::node;
     if (!least || (per_unit && !least->per_unit)) {
@@ -166,8 +166,11 @@ std::optional<Sizes> least_sizes(const Record& node, bool share_is_known) {
     }
     Sizes sizes{least->per_node, per_unit ? *least->per_unit : least->per_node};
 
-    // A running job may have grown since its steps last worked the figure out.
-    if (node.usage.need && (node.source || share_is_known)) {
+    // A running job may have grown since its steps last worked the figure out. In accounting a step
+    // may have handed none on, but a node's share is known only if the job had just the one.
+    const bool check_need =
+        node.source ? job.running || node.partial() : job.facts().node_count <= 1U;
+    if (node.usage.need && check_need) {
         sizes.raise_to(sizes_of(room_for(node.usage.need->low, node), node));
     }
     return sizes;
@@ -186,7 +189,7 @@ std::optional<Advice> advise_on_nodes(const JobRecord& job) {
     std::optional<Sizes> least;
     Sizes reserved;
     for (const Record& node : job.nodes) {
-        const auto its = least_sizes(node, job.facts().node_count <= 1U);
+        const auto its = least_sizes(node, job);
         if (!its) continue;
         if (!least) least.emplace();
         least->raise_to(*its);

@@ -40,7 +40,7 @@ OutTres tres_to_forward(const Record& step_on_node) {
     const StepRecord& step = record.steps.at(0);
     OutTres tres;
     tres.pss.max = cell_of(std::max(record.usage.mapped_files, step.usage.mapped_files));
-    const auto least = least_request_of(record);
+    const auto least = least_request_in(record);
     if (record.job.id == 0 || !least) return tres;
 
     tres.node.max = least->per_node.count;

@@ -22,6 +22,11 @@ Bytes request_for(Bytes limit, const Record& record) {
     return scaled(limit, 1 / usable_share(record));
 }
 
+// The request that leaves room for this much, with the headroom and the program's own code.
+Bytes request_to_hold(Bytes held, const Record& record) {
+    return request_for(scaled(held, headroom_of(record)) + room_for_code, record);
+}
+
 Bytes stepd_charge(const Record& record) { return record.stepd.value_or(Bytes{}); }
 
 Bytes cache_peak(const Usage& usage) {
@@ -72,7 +77,7 @@ Bytes least_for(const Limited& cgroup, const Record& record) {
         const Bytes limit = usage.limit.value_or(cgroup.request.value_or(certain));
         certain = std::max(certain, need_after_kill(limit, usage));
     }
-    const Bytes required = request_for(scaled(certain, headroom) + room_for_code, record);
+    const Bytes required = request_to_hold(certain, record);
 
     // The rest are precautions. They stop at the request, which is known to have been enough.
     const Bytes files = std::max(room_for_code, scaled(cgroup.files, headroom)) +
@@ -187,8 +192,7 @@ Bytes typeable(Bytes size, Per per) {
 }
 
 Bytes room_for(Bytes need, const Record& record) {
-    const Bytes held = need + stepd_charge(record);
-    return request_for(scaled(held, headroom_of(record)) + room_for_code, record);
+    return request_to_hold(need + stepd_charge(record), record);
 }
 
 std::optional<LeastRequest> least_request_of(const Record& record) {
@@ -216,6 +220,16 @@ std::optional<LeastRequest> least_request_of(const Record& record) {
         least.per_unit = least_per_unit(record, *option, least.per_node);
     }
     return least;
+}
+
+std::optional<LeastRequest> least_request_in(const Record& record) {
+    return record.least_request ? record.least_request : least_request_of(record);
+}
+
+std::optional<LeastRequest> settled(const std::optional<LeastRequest>& handed_on,
+                                    const std::optional<LeastRequest>& latest) {
+    const bool stands = handed_on && latest && latest->per_node < handed_on->per_node + mib(1);
+    return stands ? handed_on : latest;
 }
 
 std::optional<Bytes> share_of(const Record& record, const StepRecord& step) {

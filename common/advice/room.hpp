@@ -18,6 +18,15 @@ Bytes room_for(Bytes need, const Record& record);
 // From the record's own figures, whatever its `least_request` says. Missing without a need.
 std::optional<LeastRequest> least_request_of(const Record& record);
 
+// The record's `least_request`, worked out if it has none.
+std::optional<LeastRequest> least_request_in(const Record& record);
+
+// Accounting takes a step's figure when the last task exits, and the record is made a moment later.
+// By then slurmstepd has grown by some pages, which could round the advice up in the record alone.
+// So the figure that was handed on stands, unless the job has since needed a MiB more.
+std::optional<LeastRequest> settled(const std::optional<LeastRequest>& handed_on,
+                                    const std::optional<LeastRequest>& latest);
+
 // The step's share of the job's memory on this node, and the option of its own that set it.
 // Where the record does not say, they are inferred from the limits.
 std::optional<Bytes> share_of(const Record& record, const StepRecord& step);

@@ -69,23 +69,28 @@ Result<std::string> ask_kernel(const Descriptor& socket, std::uint16_t family, s
     return answer;
 }
 
+// One cpu_set_t holds 1,024 CPUs, and the kernel refuses a mask that is shorter than its own.
+using CpuMask = std::array<cpu_set_t, 8>;
+constexpr std::size_t mask_size = sizeof(CpuMask);
+
 // A task can move to any CPU of the job's cpuset, which this thread is in too. Asking for every CPU
 // tells which those are.
 std::string cpus_of_step(const std::vector<pid_t>& tasks) {
-    cpu_set_t own;
-    cpu_set_t all;
-    std::memset(&all, 0xff, sizeof all);
-    if (sched_getaffinity(0, sizeof own, &own) != 0) return "";
-    sched_setaffinity(0, sizeof all, &all);
-    sched_getaffinity(0, sizeof all, &all);
-    sched_setaffinity(0, sizeof own, &own);
+    CpuMask own;
+    CpuMask all;
+    std::memset(all.data(), 0xff, mask_size);
+    if (sched_getaffinity(0, mask_size, own.data()) != 0) return "";
+    sched_setaffinity(0, mask_size, all.data());
+    sched_getaffinity(0, mask_size, all.data());
+    sched_setaffinity(0, mask_size, own.data());
     for (const pid_t task : tasks) {
-        if (sched_getaffinity(task, sizeof own, &own) == 0) CPU_OR(&all, &all, &own);
+        if (sched_getaffinity(task, mask_size, own.data()) != 0) continue;
+        CPU_OR_S(mask_size, all.data(), all.data(), own.data());
     }
 
     std::vector<std::string> numbers;
-    for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-        if (CPU_ISSET(cpu, &all)) numbers.push_back(std::to_string(cpu));
+    for (std::size_t cpu = 0; cpu < all.size() * CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET_S(cpu, mask_size, all.data())) numbers.push_back(std::to_string(cpu));
     }
     return joined(numbers, ",");
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/advice/room.hpp"
 #include "common/base/cpu_clock.hpp"
 #include "common/base/file.hpp"
 #include "common/kernel/proc.hpp"
@@ -45,7 +46,8 @@ Wakeup StepSampler::run_due_work() {
     if (const auto now = Clock::now(); now >= samples_.due_at()) {
         const Microseconds cpu_before = thread_cpu_time();
         after_sample(memory_->sample());
-        if (scans_.is_due(now, memory_->scan_hints())) request_scan(now);
+        const ScanSchedule::Hints hints = memory_->scan_hints();
+        if (scans_.is_due(now, hints)) request_scan(now, hints);
         checkpoint_if_due(now);
         samples_.note_cost(thread_cpu_time() - cpu_before);
     }
@@ -58,9 +60,8 @@ void StepSampler::after_sample(Bytes moved) {
     warning_.check(*memory_);
 }
 
-void StepSampler::request_scan(Clock::time_point now) {
+void StepSampler::request_scan(Clock::time_point now, const ScanSchedule::Hints& hints) {
     if (helper_->busy_since()) return;
-    const ScanSchedule::Hints hints = memory_->scan_hints();
     ScanRequest request = memory_->scan_request();
     const bool pss = request.pss = scans_.wants_pss(now, hints);
 
@@ -95,7 +96,7 @@ void StepSampler::refresh(Clock::time_point deadline) {
     // A helper that is still busy with an earlier scan is not waited for.
     const auto now = Clock::now();
     if (scans_.is_worth_asking(deadline - now) && !helper_->busy_since()) {
-        request_scan(now);
+        request_scan(now, memory_->scan_hints());
         if (helper_->busy_since()) take_scan_reply(deadline);
     } else {
         memory_->read_cpu();
@@ -185,6 +186,9 @@ Record StepSampler::record() {
         has_writable_network_mount(text_of(setup_.proc + "/self/mountinfo"));
     record.steps.push_back(std::move(step));
     raise_need_to_limit_hit(record);
+    if (std::ranges::all_of(tasks_, &StepTask::ended)) {
+        record.least_request = least_request_ = settled(least_request_, least_request_of(record));
+    }
     return record;
 }
 

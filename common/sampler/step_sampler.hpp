@@ -43,7 +43,7 @@ public:
 
 private:
     void after_sample(Bytes moved);
-    void request_scan(Clock::time_point now);
+    void request_scan(Clock::time_point now, const ScanSchedule::Hints& hints);
     void take_scan_reply(Clock::time_point deadline);
     void checkpoint_if_due(Clock::time_point now);
     [[nodiscard]] TaskFigures figures_of(std::size_t index) const;
@@ -60,6 +60,7 @@ private:
     CheckpointSchedule checkpoints_;
     LimitWarning warning_;
 
+    std::optional<LeastRequest> least_request_;  // once the last task has exited
     bool stale_ = false;
     bool changed_ = true;
     std::uint64_t published_version_ = 0;

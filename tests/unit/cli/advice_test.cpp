@@ -54,6 +54,23 @@ TEST_CASE("the advice covers the need and the headroom, and little more") {
     CHECK(option_for(record) == "--mem=31G");
 }
 
+TEST_CASE("slurmstepd's last few pages do not round the node's advice above accounting's") {
+    Record record = step_record("0", 73);
+    record.steps[0].partial = false;
+    record.stepd = mib(1);
+    const auto handed_on = least_request_of(record);
+    REQUIRE(option_for(record) == "--mem=90M");
+
+    record.stepd = mib(1) + kib(768);
+    REQUIRE(option_for(record) == "--mem=100M");
+    record.least_request = settled(handed_on, least_request_of(record));
+    CHECK(option_for(record) == "--mem=90M");
+
+    record.stepd = mib(30);  // as under a greedy TaskEpilog
+    record.least_request = settled(handed_on, least_request_of(record));
+    CHECK(option_for(record) == "--mem=130M");
+}
+
 TEST_CASE("the advice covers the high bound, up to a request that was enough") {
     Record record = step_record("0", 500);
     record.usage.need = Need{mib(500), mib(50), mib(800)};
