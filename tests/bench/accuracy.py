@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Mapping
 
-from harness import accuracy, real_pace
+from harness import accuracy, hard_cases, real_pace
 from harness.accuracy import AWAIT_PROBE, WITH_PROBE, WITHOUT_PROBE, Outcome
 from harness.hard_cases import BRIEF_CASES, MISLEADING_LISTS, SUMS, UNSEEN_REUSE, HardCase
 from harness.random_workloads import workload
@@ -21,20 +21,23 @@ SHARED_NODE = "CPUs=8 RealMemory=4800"
 
 
 def _measure(
-    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], *, sacct: bool
+    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], before: str = ""
 ) -> dict[str, dict[str, Outcome]]:
     phases = [
-        accuracy.phase(cases, site, before=AWAIT_PROBE if site.spank == "" else "")
+        accuracy.phase(cases, site, before=before + (AWAIT_PROBE if site.spank == "" else ""))
         for site in sites.values()
     ]
+    sacct = any(name in STOCK for name in sites)
     results = real_pace.run(machine, phases, accounting=sacct, minutes=180)
     return {
         name: accuracy.outcomes(cases, files) for name, files in zip(sites, results, strict=True)
     }
 
 
-def _table(machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site]) -> None:
-    columns = _measure(machine, cases, sites, sacct=any(name in STOCK for name in sites))
+def _table(
+    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], before: str = ""
+) -> None:
+    columns = _measure(machine, cases, sites, before)
     header("Case", "Truth", *sites)
     for name, case in cases.items():
         outcomes = (column[name] for column in columns.values())
@@ -51,13 +54,18 @@ def misleading(machine: Machine, _: range) -> None:
     _table(machine, {**MISLEADING_LISTS, "unseen-reuse": UNSEEN_REUSE, **SUMS}, HIGHWATER)
 
 
+def counters(machine: Machine, _: range) -> None:
+    """Jobs whose page faults, peak counter or kernel memory mislead."""
+    _table(machine, hard_cases.MISLEADING_COUNTERS, HIGHWATER, hard_cases.UNUSUAL_HUGE_PAGES)
+
+
 def _random(machine: Machine, seeds: range, name: str) -> None:
     jobs = {f"seed-{seed}": workload(seed) for seed in seeds}
     cases = {
         seed: HardCase(job.script, job.need, f"--mem={job.limit}") for seed, job in jobs.items()
     }
     site = dataclasses.replace(HIGHWATER[name], node=SHARED_NODE)
-    outcomes = _measure(machine, cases, {name: site}, sacct=False)[name]
+    outcomes = _measure(machine, cases, {name: site})[name]
     for seed, outcome in outcomes.items():
         if not (outcome.right and outcome.bounded) or outcome.record["oom_kills"]:
             print(f"{seed}: {outcome} for {cases[seed]}", file=sys.stderr)

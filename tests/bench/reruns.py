@@ -1,11 +1,8 @@
-"""Runs seeded jobs again as advised, at a real CPU's pace: do they survive, and keep their speed?
-
-Usage: PYTHONPATH=tests python3 -m bench.reruns [MACHINE [COUNT [FIRST_SEED]]]
-"""
-
-import sys
+"""Runs seeded jobs again as advised, at a real CPU's pace: do they survive and keep their speed?"""
 
 from harness import real_pace, reruns
+from harness.host import HarnessError
+from harness.real_pace import Machine
 
 from .table import header, row
 
@@ -21,10 +18,10 @@ done
 """
 
 
-def main(machine: str = "6.1", count: str = "100", first: str = "0") -> bool:
-    seeds = range(int(first), int(first) + int(count))
+def advised_jobs(machine: Machine, seeds: range) -> None:
+    """Jobs of mixed forms, steps, nodes and endings, each run again as it was advised."""
     phase = real_pace.Phase(reruns.script(seeds) + CONTROL, reruns.SITE)
-    (files,) = real_pace.run(real_pace.MACHINES[machine], [phase], accounting=True, minutes=90)
+    (files,) = real_pace.run(machine, [phase], accounting=True, minutes=90)
     outcomes = [reruns.Outcome(seed, files["stdout"]) for seed in seeds]
     survivors = [outcome for outcome in outcomes if outcome.survived]
     slowed = [outcome for outcome in survivors if outcome.slowdown > MOST_SLOWDOWN]
@@ -45,8 +42,5 @@ def main(machine: str = "6.1", count: str = "100", first: str = "0") -> bool:
     faulty = [each for each in outcomes if not each.survived or each in slowed + disagreeing]
     for outcome in faulty:
         print(f"\n{reruns.case(int(outcome.seed))}\n{outcome.said('')}")
-    return not faulty
-
-
-if __name__ == "__main__":
-    sys.exit(not main(*sys.argv[1:]))
+    if faulty:
+        raise HarnessError(f"{len(faulty)} of the jobs died, were slowed or got two figures.")

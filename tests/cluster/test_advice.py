@@ -398,6 +398,6 @@ def test_stock_rows_of_one_node_in_two_keep_the_request(cluster: Cluster) -> Non
 @concurrent
 @pytest.mark.parametrize("seed", range(4))
 def test_a_seeded_job_survives_its_advice(cluster: Cluster, seed: int) -> None:
-    """bench/reruns.py runs a hundred, on a clock that can also judge their speed."""
+    """The benchmark `reruns` has a hundred, on a clock that can also judge their speed."""
     done = cluster.run(reruns.script([seed]), folder=cluster.new_folder(), timeout=600)
     assert reruns.Outcome(seed, done.stdout).survived, done.stdout

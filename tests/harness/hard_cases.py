@@ -128,3 +128,30 @@ SUMS = {
 }
 """Brief peaks that are spread over several cgroups, or are on no list at all. Each srun
 needs some 4 MiB of its own, which the truth leaves out."""
+
+MISLEADING_COUNTERS = {
+    "faults-that-allocate-nothing": _brief(
+        f"{_GONE} small-pages share 100 REST repeat 4 {{ fork 1 {{ reread }} wait }}", 140
+    ),
+    "spike-in-small-huge-pages": _brief(f"{_GONE} REST spike 200", 240),
+    "spike-in-shared-huge-pages": _brief(f"{_GONE} REST fork 1 {{ share 200 }} wait", 240),
+    "spike-beside-an-idle-step": HardCase(
+        f"srun burn await done & burn hold 40 {_GONE.replace('FILE', FILE)} "
+        "sleep 15 spike 200 sleep 5 ready done; wait",
+        244,
+        "--mem=800",
+    ),
+    "failed-look-ups": _brief("dentries 36 sleep 5", 40),
+}
+"""Jobs whose page faults, peak counter or kernel memory tell a false story. Run them after
+`UNUSUAL_HUGE_PAGES`."""
+
+UNUSUAL_HUGE_PAGES = """
+thp=/sys/kernel/mm/transparent_hugepage
+echo always >$thp/shmem_enabled
+if [ -e $thp/hugepages-64kB ]; then
+    echo never >$thp/enabled
+    echo always >$thp/hugepages-64kB/enabled
+fi
+"""
+"""Huge pages that thp_fault_alloc leaves out: shared ones, and from Linux 6.8 those of 64 KiB."""
