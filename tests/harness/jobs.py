@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,10 @@ from .sites import EPILOG_COPIES
 SCHEMA = SOURCE / "docs/record.schema.json"
 
 Record = dict[str, Any]
+
+# slurmstepd joins its message thread, finds its cgroup still populated by that thread's remains,
+# and only then starts to watch it. On a starved CPU it misses the change, and says this.
+SLURMS_OWN_RACE = re.compile(r"^.*Timeout waiting for \S+/cgroup.events to become empty.\n", re.M)
 
 
 @dataclasses.dataclass
@@ -37,7 +42,7 @@ class Job:
         self.shell.write(f"{self.folder}/{name}")
 
     def read(self, name: str) -> str:
-        return self.shell.read(f"{self.folder}/{name}")
+        return SLURMS_OWN_RACE.sub("", self.shell.read(f"{self.folder}/{name}"))
 
     def wait(self, node: str = "n1", run: int = 0, timeout: float = TIMEOUT) -> str:
         """Wait for the Epilog, and return where it copied the job's state folder."""
