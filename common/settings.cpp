@@ -55,6 +55,10 @@ constexpr std::array setting_keys{
     Key{"dir", "an absolute path", [](Settings& s, Text v) { return set_folder(s.dir, v); }},
     Key{"archive", "an absolute path",
         [](Settings& s, Text v) { return set_folder(s.archive, v); }},
+    Key{"history", "an absolute path",
+        [](Settings& s, Text v) { return set_folder(s.history, v); }},
+    Key{"keep_history", "a time from 1d to 3650d",
+        [](Settings& s, Text v) { return set_time(s.keep.history, v, 24h, 3650 * 24h); }},
     Key{"keep_jobs", "a number from 1 to 1000000",
         [](Settings& s, Text v) {
             return set_within(s.keep.jobs, parse_number<int>(v), 1, 1'000'000);

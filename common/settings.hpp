@@ -14,6 +14,7 @@ struct Retention {
     std::uint64_t jobs = 25'000;
     Milliseconds age = 24h;
     Bytes size = mib(64);
+    Milliseconds history = 90 * 24h;
 };
 
 struct Settings {
@@ -23,7 +24,8 @@ struct Settings {
     bool probe = true;  // wherever it loads
     std::string trace;  // a folder; empty: record none
     std::string dir = "/run/highwater";
-    std::string archive;  // empty: keep no history
+    std::string archive;  // a folder; empty: keep none
+    std::string history;  // likewise
     Retention keep;
     unsigned headroom_percent = 10;
     bool report = false;

@@ -84,6 +84,7 @@ plugin_sources = {
     'spank/site_settings.cpp',
     'spank/step.cpp',
     'spank/step_context.cpp',
+    'spank/step_name.cpp',
   ),
 }
 

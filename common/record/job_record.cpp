@@ -37,4 +37,16 @@ const Record& JobRecord::fullest() const {
     return filled(node) > 0 ? node : largest();
 }
 
+std::optional<double> JobRecord::imbalance() const {
+    Bytes sum;
+    std::uint64_t count = 0;
+    for (const Record& node : nodes) {
+        if (!node.source || !node.usage.need) continue;
+        sum += node.usage.need->estimate;
+        ++count;
+    }
+    if (count < 2 || sum / count == Bytes{}) return std::nullopt;
+    return ratio(largest().usage.need->estimate, sum / count);
+}
+
 }  // namespace highwater

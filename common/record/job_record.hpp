@@ -49,6 +49,9 @@ struct JobRecord {
     // differ only if the shares do, as they can under --mem-per-cpu.
     [[nodiscard]] const Record& largest() const;
     [[nodiscard]] const Record& fullest() const;
+
+    // The largest node's need over the mean. It takes the records of two nodes or more.
+    [[nodiscard]] std::optional<double> imbalance() const;
 };
 
 }  // namespace highwater

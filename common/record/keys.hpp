@@ -110,6 +110,7 @@ void keys(auto& key, A<MemoryOption> auto& option) {
 
 void keys(auto& key, A<StepRecord> auto& step) {
     key.required("step", step.id);
+    key("name", step.name);
     key("started", step.started);
     key("updated", step.updated);
     key("partial", step.partial);
@@ -135,6 +136,8 @@ void keys(auto& key, A<JobFacts> auto& job) {
     key.required("node", job.node);
     key("uid", job.uid);
     key("job_name", job.name);
+    key("account", job.account);
+    key("partition", job.partition);
     key("node_count", job.node_count);
     key("restart_count", job.restart_count);
     key("array_job_id", job.array_id);
@@ -173,6 +176,7 @@ void keys(auto& key, A<Record> auto& record) {
     key("headroom_percent", record.headroom_percent);
     key("stepd_bytes", record.stepd);
     keys(key, record.usage);
+    key("peak_step", record.peak_step);
     key("cgroup", record.cgroup);
     key("memory_stat", record.memory_stat);
     key("steps_omitted", record.steps_omitted);

@@ -1,5 +1,6 @@
 #include "common/record/record.hpp"
 
+#include <fmt/core.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -18,6 +19,8 @@ void fill_in(std::optional<T>& kept, const std::optional<T>& other) {
 
 void merge_facts(JobFacts& job, const JobFacts& other) {
     fill_in(job.name, other.name);
+    fill_in(job.account, other.account);
+    fill_in(job.partition, other.partition);
     keep_larger(job.node_count, other.node_count);
     keep_larger(job.restart_count, other.restart_count);
     keep_larger(job.requested, other.requested);
@@ -40,17 +43,19 @@ void merge_need(std::optional<Need>& need, const std::optional<Need>& other) {
 }
 
 // Steps that ran side by side saw the same peak, and each names the largest of its own processes.
-void merge_peak_process(Usage& usage, const Usage& other) {
-    const Bytes own = estimate_of(usage).value_or(Bytes{});
-    const Bytes others = estimate_of(other).value_or(Bytes{});
-    const auto size = [](const Usage& of) { return of.peak_process.value_or(PeakProcess{}).size; };
-    if (same_level(own, others) ? size(other) > size(usage) : others > own) {
-        usage.peak_process = other.peak_process;
+void merge_peak_process(Record& record, const Record& other) {
+    const Bytes own = estimate_of(record.usage).value_or(Bytes{});
+    const Bytes others = estimate_of(other.usage).value_or(Bytes{});
+    const auto size = [](const Record& of) {
+        return of.usage.peak_process.value_or(PeakProcess{}).size;
+    };
+    if (same_level(own, others) ? size(other) > size(record) : others > own) {
+        record.usage.peak_process = other.usage.peak_process;
+        record.peak_step = other.peak_step;
     }
 }
 
 void merge_usage(Usage& usage, const Usage& other) {
-    merge_peak_process(usage, other);
     if (estimate_of(other) > estimate_of(usage)) usage.peak = other.peak;
     if (!usage.measured_by || other.measured_by == MeasuredBy::samples) {
         usage.measured_by = other.measured_by;
@@ -99,15 +104,16 @@ void merge_least_request(Record& record, const Record& other) {
     }
 }
 
-// The steps worth listing are the batch and extern steps, those that went wrong, those with a
-// request of their own, and then the largest.
+// The steps worth listing are the batch and extern steps, the one at the peak, those that went
+// wrong, those with a request of their own, and then the largest.
 void limit_steps(Record& record) {
     auto& steps = record.steps;
     if (steps.size() > most_steps) {
-        std::ranges::stable_sort(steps, std::greater{}, [](const StepRecord& step) {
-            return std::tuple(step.id == "batch" || step.id == "extern", step.partial,
-                              step.out_of_memory(), step.ending > Ending::completed,
-                              step.request.own_option.has_value(), estimate_of(step.usage));
+        std::ranges::stable_sort(steps, std::greater{}, [&](const StepRecord& step) {
+            return std::tuple(step.id == "batch" || step.id == "extern",
+                              step.id == record.peak_step, step.partial, step.out_of_memory(),
+                              step.ending > Ending::completed, step.request.own_option.has_value(),
+                              estimate_of(step.usage));
         });
         record.steps_omitted += steps.size() - most_steps;
         steps.resize(most_steps);
@@ -140,6 +146,12 @@ std::optional<MemoryOption> JobFacts::option() const {
     return std::nullopt;
 }
 
+std::string JobFacts::id_text() const {
+    if (array_id && array_task) return fmt::format("{}_{}", *array_id, *array_task);
+    if (het_leader && het_offset) return fmt::format("{}+{}", *het_leader, *het_offset);
+    return std::to_string(id);
+}
+
 bool Record::partial() const {
     const bool script_ended = std::ranges::any_of(
         steps, [](const StepRecord& step) { return step.id == "batch" && !step.partial; });
@@ -149,6 +161,11 @@ bool Record::partial() const {
 }
 
 bool Record::stale() const { return std::ranges::any_of(steps, &StepRecord::stale); }
+
+const StepRecord* Record::step(std::string_view id) const {
+    const auto found = std::ranges::find(steps, id, &StepRecord::id);
+    return found != steps.end() ? &*found : nullptr;
+}
 
 void raise_need_to_limit_hit(Record& record) {
     StepRecord& step = record.steps.at(0);
@@ -192,6 +209,7 @@ void merge_into(Record& record, Record other) {
     keep_larger(record.may_write_to_network, other.may_write_to_network);
     merge_facts(record.job, other.job);
     merge_least_request(record, other);
+    merge_peak_process(record, other);
     merge_usage(record.usage, other.usage);
 
     record.steps_omitted += other.steps_omitted;

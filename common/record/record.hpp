@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/model/memory.hpp"
@@ -99,7 +100,8 @@ struct StepAccount {
 };
 
 struct StepRecord {
-    std::string id;  // "0", "batch", "extern" or "interactive"
+    std::string id;                   // "0", "batch", "extern" or "interactive"
+    std::optional<std::string> name;  // as sacct's JobName; any bytes
     WallTime started;
     WallTime updated;     // when it ended or, if it is partial, its last checkpoint
     bool partial = true;  // still running, or its slurmstepd died
@@ -121,6 +123,8 @@ struct JobFacts {
     std::string node;
     uid_t uid = 0;
     std::optional<std::string> name;  // any bytes
+    std::optional<std::string> account;
+    std::optional<std::string> partition;
     std::optional<std::uint32_t> node_count;
     std::optional<std::uint32_t> restart_count;
     std::optional<Bytes> requested;          // on this node
@@ -135,6 +139,9 @@ struct JobFacts {
 
     // The request, in the form in which it was made.
     [[nodiscard]] std::optional<MemoryOption> option() const;
+
+    // As sacct prints it: "123", "123_4" or "123+1".
+    [[nodiscard]] std::string id_text() const;
 };
 
 // The least that a job should ask for, headroom included but not yet rounded. The adviser works it
@@ -152,6 +159,7 @@ struct Record {
 
     // The job's cgroup, less what slurmstepd is charged. `charged_peak` is the kernel's own.
     Usage usage;
+    std::optional<std::string> peak_step;    // the id of the step that ran `usage.peak_process`
     std::optional<Bytes> stepd;              // slurmstepd's charge at the peak
     std::optional<std::string> memory_stat;  // the last reading, as the kernel wrote it
 
@@ -166,6 +174,9 @@ struct Record {
     // A job ends with its script. Its extern step lasts a moment longer, which does not count.
     [[nodiscard]] bool partial() const;
     [[nodiscard]] bool stale() const;
+
+    // Null if the record does not list it.
+    [[nodiscard]] const StepRecord* step(std::string_view id) const;
 };
 
 // The adviser's answer, as a record's JSON carries it. It is written, and never read back.

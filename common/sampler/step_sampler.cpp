@@ -156,6 +156,7 @@ Record StepSampler::record() {
     const Recording recording = setup_.recording.value_or(Recording{});
     StepRecord step;
     step.id = recording.step;
+    step.name = recording.step_name;
     step.request = recording.request;
     step.started = started_;
     step.updated = wall_now();
@@ -181,6 +182,7 @@ Record StepSampler::record() {
     record.job = recording.job;
     record.headroom_percent = setup_.settings.headroom_percent;
     memory_->describe(record, step);
+    if (record.usage.peak_process) record.peak_step = step.id;
     record.may_write_to_network =
         record.usage.dirty_peak >= mib(1) &&
         has_writable_network_mount(text_of(setup_.proc + "/self/mountinfo"));

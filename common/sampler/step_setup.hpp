@@ -25,6 +25,7 @@ struct Recording {
     JobFacts job;
     std::string step;
     StepRequest request;
+    std::optional<std::string> step_name;
 };
 
 struct StepSetup {

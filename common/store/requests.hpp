@@ -43,9 +43,15 @@ struct CloseJob {
     bool only_if_live = false;  // a job with no saved step gets no record
     Clock::time_point asked = Clock::now();
 
+    std::string history = {};
+    gid_t gid = 0;
+    std::string account = {};  // these two as the Epilog is told them; empty if it is not
+    std::string partition = {};
+
     static auto fields(auto& self) {
         return std::tie(self.dir, self.archive, self.keep, self.job, self.uid, self.node,
-                        self.restart_count, self.job_start, self.only_if_live, self.asked);
+                        self.restart_count, self.job_start, self.only_if_live, self.asked,
+                        self.history, self.gid, self.account, self.partition);
     }
 };
 

@@ -57,6 +57,8 @@ std::vector<StepFile> list_step_files(const Descriptor& live_job) {
 void take_identity(JobFacts& job, const JobFacts& batch) {
     job.array_id = batch.array_id;
     job.array_task = batch.array_task;
+    if (batch.account) job.account = batch.account;
+    if (batch.partition) job.partition = batch.partition;
     if (batch.restart_count) job.restart_count = batch.restart_count;
 }
 

@@ -107,6 +107,8 @@ Result<> close_job(const CloseJob& request, const StillQueued& still_queued) {
         std::optional<ClosedMark> mark;
         if (&run == &runs.back()) {
             run.job.restart_count = restart_count_of(*state, request, run.job.restart_count);
+            if (!request.account.empty()) run.job.account = request.account;
+            if (!request.partition.empty()) run.job.partition = request.partition;
             mark = {BootTime::of(request.asked), request.job_start};
         }
         if (auto published = publish(*state, run, mark, !request.archive.empty()); !published) {

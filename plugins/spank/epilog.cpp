@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "common/base/environment.hpp"
 #include "common/base/text.hpp"
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
@@ -29,7 +30,11 @@ void close_job_for_epilog(spank_t spank, const Settings& settings, bool in_epilo
                      item<uid_t>(spank, S_JOB_UID).value(),
                      node_name(),
                      std::nullopt};
+    request.history = settings.history;
+    request.gid = item<gid_t>(spank, S_JOB_GID).value();
     if (in_epilog_hook) {
+        request.account = environment("SLURM_JOB_ACCOUNT").value_or("");
+        request.partition = environment("SLURM_JOB_PARTITION").value_or("");
         request.restart_count = epilog_number<std::uint32_t>("SLURM_JOB_RESTART_COUNT");
         request.job_start = epilog_number<std::uint64_t>("SLURM_JOB_START_TIME");
     }

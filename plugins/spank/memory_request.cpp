@@ -1,6 +1,5 @@
 #include "plugins/spank/memory_request.hpp"
 
-#include <fmt/core.h>
 #include <slurm/slurm.h>
 
 #include <algorithm>
@@ -16,11 +15,6 @@ namespace {
 // "JOB.STEP job|step OPTION...". The ids keep it from any other step that inherits it, and its
 // name gets it past --export=NONE.
 constexpr const char* srun_request_variable = "SLURM_HIGHWATER_REQUEST";
-
-std::string step_tag(spank_t spank) {
-    return fmt::format("{}.{}", item<std::uint32_t>(spank, S_JOB_ID).value_or(0),
-                       item<std::uint32_t>(spank, S_JOB_STEPID).value_or(0));
-}
 
 // To Slurm, no memory means all of it.
 std::optional<Bytes> allocated(spank_t spank, spank_item_t what) {
@@ -62,17 +56,11 @@ std::vector<std::string_view> environment_of_job(spank_t spank) {
 
 }  // namespace
 
-// /proc has the words and the environment that srun started with, before it changed them.
 void pass_on_srun_request(spank_t spank) {
-    const std::string command_line = text_of("/proc/self/cmdline");
-    std::vector<std::string_view> words;
-    for (std::string_view rest = command_line; !rest.empty();)
-        words.push_back(take_until(rest, '\0'));
-    int user_words = 0;
-    char** user_command = nullptr;
-    spank_get_item(spank, S_JOB_ARGV, &user_words, &user_command);
-    words.resize(rise(static_cast<std::size_t>(user_words), words.size()));
+    const auto options = srun_options(spank);
+    const std::vector<std::string_view> words(options.begin(), options.end());
 
+    // /proc has the environment that srun started with, before it changed it.
     const std::string environment = text_of("/proc/self/environ");
     const auto any_starts_with = [](const std::vector<std::string_view>& texts, const char* start) {
         return std::ranges::any_of(texts, [&](auto text) { return text.starts_with(start); });

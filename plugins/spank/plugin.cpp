@@ -14,6 +14,7 @@
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
+#include "plugins/spank/step_name.hpp"
 
 namespace {
 
@@ -64,7 +65,10 @@ HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** 
 
 HIGHWATER_EXPORT int slurm_spank_local_user_init(spank_t spank, int /*count*/,
                                                  char** /*arguments*/) {
-    return catch_exceptions("local_user_init", [&] { pass_on_srun_request(spank); });
+    return catch_exceptions("local_user_init", [&] {
+        pass_on_srun_request(spank);
+        pass_on_step_name(spank);
+    });
 }
 
 HIGHWATER_EXPORT int slurm_spank_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {

@@ -27,9 +27,10 @@ void tell_user(const Lines& lines) {
 Warning make_warning(const WarnOption& option, const StepContext& context,
                      const std::shared_ptr<JobOutput>& output) {
     const JobFacts& job = context.recording.job;
-    const std::string subject = context.is_batch() ? fmt::format("job {} on {}", job.id, job.node)
-                                                   : fmt::format("step {}.{} on {}", job.id,
-                                                                 context.recording.step, job.node);
+    const std::string subject =
+        context.is_batch()
+            ? fmt::format("job {} on {}", job.id_text(), job.node)
+            : fmt::format("step {}.{} on {}", job.id_text(), context.recording.step, job.node);
     const auto give = [option, subject, output](const NearLimit& near) {
         if (option.signal) signal_processes(near.list_processes, *option.signal);
         output->say(

@@ -1,19 +1,22 @@
 #include "plugins/spank/step_context.hpp"
 
+#include <fmt/core.h>
 #include <slurm/slurm.h>
 
 #include <array>
 #include <climits>
 #include <cstdlib>
 
+#include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "plugins/spank/job_identity.hpp"
 #include "plugins/spank/memory_request.hpp"
+#include "plugins/spank/step_name.hpp"
 
 namespace highwater {
 namespace {
 
-std::string step_name(std::uint32_t id) {
+std::string step_id_text(std::uint32_t id) {
     switch (id) {
         case SLURM_BATCH_SCRIPT:
             return "batch";
@@ -32,6 +35,8 @@ JobFacts read_job(spank_t spank) {
     job.uid = item<uid_t>(spank, S_JOB_UID).value();
     job.node = node_name();
     job.name = job_variable(spank, "SLURM_JOB_NAME");
+    job.account = job_variable(spank, "SLURM_JOB_ACCOUNT");
+    job.partition = job_variable(spank, "SLURM_JOB_PARTITION");
     job.node_count = std::max(item<std::uint32_t>(spank, S_JOB_NNODES),
                               job_number(spank, "SLURM_JOB_NUM_NODES"));
     return job;
@@ -63,7 +68,8 @@ StepContext StepContext::read(spank_t spank) {
     StepContext context;
     Recording& recording = context.recording;
     recording.job = read_job(spank);
-    recording.step = step_name(item<std::uint32_t>(spank, S_JOB_STEPID).value());
+    recording.step = step_id_text(item<std::uint32_t>(spank, S_JOB_STEPID).value());
+    read_step_name(spank, recording);
     recording.request = read_memory_request(spank, context.is_batch(), recording.job);
     read_identity(spank, context.is_batch(), context.recording.job);
     context.user = read_user(spank);
@@ -84,6 +90,24 @@ std::optional<std::string> job_variable(spank_t spank, const char* name) {
 
 std::optional<std::uint32_t> job_number(spank_t spank, const char* name) {
     return parse_number<std::uint32_t>(job_variable(spank, name).value_or(""));
+}
+
+std::string step_tag(spank_t spank) {
+    return fmt::format("{}.{}", item<std::uint32_t>(spank, S_JOB_ID).value_or(0),
+                       item<std::uint32_t>(spank, S_JOB_STEPID).value_or(0));
+}
+
+// /proc has the words that srun started with, before it changed them.
+std::vector<std::string> srun_options(spank_t spank) {
+    const std::string command_line = text_of("/proc/self/cmdline");
+    std::vector<std::string> words;
+    for (std::string_view rest = command_line; !rest.empty();)
+        words.emplace_back(take_until(rest, '\0'));
+    int user_words = 0;
+    char** user_command = nullptr;
+    spank_get_item(spank, S_JOB_ARGV, &user_words, &user_command);
+    words.resize(rise(static_cast<std::size_t>(user_words), words.size()));
+    return words;
 }
 
 std::string node_name() {

@@ -25,6 +25,12 @@ struct StepContext {
 std::optional<std::string> job_variable(spank_t spank, const char* name);
 std::optional<std::uint32_t> job_number(spank_t spank, const char* name);
 
+// "JOB.STEP", with which srun marks a variable, so that no other step takes it for its own.
+std::string step_tag(spank_t spank);
+
+// In srun: its command line, up to the user's command.
+std::vector<std::string> srun_options(spank_t spank);
+
 // The node's name, from the environment that slurmd gave this process.
 std::string node_name();
 
