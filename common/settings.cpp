@@ -31,6 +31,21 @@ bool set_flag(bool& setting, Text text) {
     return yes || no;
 }
 
+bool set_percent(unsigned& setting, Text text, int most) {
+    if (text.ends_with('%')) text.remove_suffix(1);
+    return set_within(setting, parse_number<int>(text), 0, most);
+}
+
+bool set_reporting(Reporting& setting, Text text) {
+    if (bool all = false; set_flag(all, text)) {
+        setting = all ? Reporting::all : Reporting::none;
+        return true;
+    }
+    if (lower_case(text) != "wasteful") return false;
+    setting = Reporting::wasteful;
+    return true;
+}
+
 bool set_folder(std::string& setting, Text text) {
     while (text.ends_with('/')) text.remove_suffix(1);
     if (!text.starts_with('/')) return false;
@@ -70,11 +85,15 @@ constexpr std::array setting_keys{
             return set_within(s.keep.size, parse_size(v), kib(64), gib(1024));
         }},
     Key{"headroom", "a percentage from 0 to 1000",
+        [](Settings& s, Text v) { return set_percent(s.headroom_percent, v, 1000); }},
+    Key{"report", "yes, no or wasteful",
+        [](Settings& s, Text v) { return set_reporting(s.report, v); }},
+    Key{"wasteful_percent", "a percentage from 0 to 100",
+        [](Settings& s, Text v) { return set_percent(s.wasteful.percent, v, 100); }},
+    Key{"wasteful_size", "a size such as 128M or 4G",
         [](Settings& s, Text v) {
-            if (v.ends_with('%')) v.remove_suffix(1);
-            return set_within(s.headroom_percent, parse_number<int>(v), 0, 1000);
+            return set_within(s.wasteful.size, parse_size(v), Bytes{}, Bytes::max());
         }},
-    Key{"report", "yes or no", [](Settings& s, Text v) { return set_flag(s.report, v); }},
     Key{"trace", "an absolute path", [](Settings& s, Text v) { return set_folder(s.trace, v); }},
     Key{"heapwatch", "a time from 1s to 1d, or 0 for off",
         [](Settings& s, Text v) {

@@ -17,6 +17,15 @@ struct Retention {
     Milliseconds history = 90 * 24h;
 };
 
+// Which jobs get a report that they did not ask for.
+enum class Reporting { none, wasteful, all };
+
+// A wasteful job leaves at least this share of its request unused, and at least this much a node.
+struct WasteThreshold {
+    unsigned percent = 50;
+    Bytes size = mib(128);
+};
+
 struct Settings {
     Milliseconds interval = 2s;        // between samples while memory is flat
     Milliseconds min_interval = 20ms;  // between samples while it moves fast
@@ -28,7 +37,8 @@ struct Settings {
     std::string history;  // likewise
     Retention keep;
     unsigned headroom_percent = 10;
-    bool report = false;
+    Reporting report = Reporting::none;
+    WasteThreshold wasteful;
     Milliseconds heapwatch = 0s;  // 0: off
 };
 

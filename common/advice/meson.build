@@ -2,5 +2,6 @@ common_sources += files(
   'advice.cpp',
   'forwarded.cpp',
   'room.cpp',
+  'wasteful.cpp',
 )
 client_sources += files('series.cpp')

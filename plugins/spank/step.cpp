@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "common/advice/advice.hpp"
+#include "common/advice/wasteful.hpp"
 #include "common/kernel/proc.hpp"
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
@@ -22,6 +23,13 @@ constexpr Milliseconds interval_with_warning = 250ms;
 
 void tell_user(const Lines& lines) {
     for (const std::string& line : lines) slurm_spank_log("highwater: %s", line.c_str());
+}
+
+// For good, from a shell's profile. Only names that begin with SLURM survive --export=NONE.
+bool has_opted_out(spank_t spank) {
+    UserOptions standing;
+    const auto value = job_variable(spank, "SLURM_HIGHWATER_REPORT");
+    return value && apply_report_option(standing, *value) && standing.report == false;
 }
 
 Warning make_warning(const WarnOption& option, const StepContext& context,
@@ -49,8 +57,10 @@ Step::Step(spank_t spank, Settings settings, UserOptions options)
       options_(take_step_options(spank, context_, std::move(options))) {
     if (!context_.is_batch()) batch_step_reports_ = import_job_options(spank, context_, options_);
     const bool has_own_output = context_.recording.step != "interactive" && !context_.is_extern();
-    if (settings_.report && has_own_output && !batch_step_reports_ && !options_.report) {
+    if (settings_.report != Reporting::none && has_own_output && !batch_step_reports_ &&
+        !options_.report && !has_opted_out(spank)) {
         options_.report = true;
+        only_if_it_matters_ = settings_.report == Reporting::wasteful;
     }
     if (context_.is_batch()) {
         export_batch_options(spank, context_, options_);
@@ -171,13 +181,24 @@ void Step::report_end() {
     if (reports_on_job || batch_step_reports_) save(reports_on_job);
 
     const Record& record = job_record_ ? *job_record_ : *own_record_;
-    if (options_.report.value_or(false) && context_.first_node) {
+    if (options_.report.value_or(false) && context_.first_node &&
+        (!only_if_it_matters_ || matters(record))) {
         const StepRecord* step = context_.is_batch() ? nullptr : &record.steps.front();
         tell_user(report_lines(record, step, context_.charset));
+        if (only_if_it_matters_) {
+            tell_user({"  opt out     --mem-report=no, or export SLURM_HIGHWATER_REPORT=no"});
+        }
     } else if (!context_.is_extern()) {
         explain_kills(*own_record_);
     }
     if (options_.report_file) write_report_file(record);
+}
+
+// One step under salloc cannot tell how much of the job's request the others use.
+bool Step::matters(const Record& record) const {
+    const bool whole_job =
+        context_.is_batch() ? job_record_.has_value() : record.steps.front().request.whole_job;
+    return record.usage.oom_kills > 0U || (whole_job && is_wasteful(record, settings_.wasteful));
 }
 
 void Step::save(bool want_job) {

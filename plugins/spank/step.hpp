@@ -25,6 +25,7 @@ public:
 
 private:
     void report_end();
+    [[nodiscard]] bool matters(const Record& record) const;
     void save(bool want_job);
     void save_trace() const;
     void explain_kills(const Record& record);
@@ -37,6 +38,7 @@ private:
     pid_t stepd_ = getpid();  // under contain_spank, some hooks run in a child
     bool active_ = false;
     bool batch_step_reports_ = false;
+    bool only_if_it_matters_ = false;  // the report comes from the site's report=wasteful
     std::optional<BatchRestartCount> restart_count_;
     std::shared_ptr<JobOutput> output_;  // only for a warning, or a report to a stream
 
