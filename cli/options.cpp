@@ -25,6 +25,18 @@ CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string
                       "choose one of " + joined(choices, ", "));
 }
 
+// CLI11's own binding of a vector would split a value that is in brackets.
+CLI::Option* add_patterns(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& patterns, const std::string& help) {
+    const auto store = [&patterns](const CLI::results_t& values) {
+        patterns = values;
+        return true;
+    };
+    return command.add_option(name, store, help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->type_name("PATTERN");
+}
+
 CLI::Option* add_svg_file(CLI::App& command, const std::string& names,
                           std::optional<std::string>& file, const std::string& help) {
     const auto parse = [](const std::string& name) {

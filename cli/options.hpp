@@ -31,6 +31,10 @@ CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional
 CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string& choice,
                         const std::string& help, const std::vector<std::string>& choices);
 
+// An option that may be repeated. Its values are for matches_any().
+CLI::Option* add_patterns(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& patterns, const std::string& help);
+
 // These bind a plain or an optional value.
 CLI::Option* add_duration(CLI::App& command, const std::string& names, auto& time,
                           const std::string& help) {

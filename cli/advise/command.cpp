@@ -8,6 +8,7 @@
 #include "cli/shell/terminal.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/accounting.hpp"
+#include "common/slurm/job_names.hpp"
 #include "common/slurm/ranges.hpp"
 
 namespace highwater::cli {
@@ -135,18 +136,6 @@ Result<Status> run_advise(const AdviseOptions& options) {
         print_report(advice_lines(*runs, standard_output().charset));
     }
     return Status::fine;
-}
-
-// CLI11's own binding of a vector would split a value that is in brackets.
-CLI::Option* add_patterns(CLI::App& command, const std::string& name,
-                          std::vector<std::string>& patterns, const std::string& help) {
-    const auto store = [&patterns](const CLI::results_t& values) {
-        patterns = values;
-        return true;
-    };
-    return command.add_option(name, store, help)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->type_name("PATTERN");
 }
 
 }  // namespace

@@ -1,24 +1,8 @@
 #include "cli/advise/runs.hpp"
 
-#include <fnmatch.h>
-
-#include <algorithm>
-
-#include "common/base/text.hpp"
 #include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
-namespace {
-
-// slurmdbd compares names in any case, and stores a quote as a backtick.
-std::string as_stored(std::string_view name) {
-    std::string stored = lower_case(name);
-    std::ranges::replace_if(
-        stored, [](char letter) { return letter == '"' || letter == '\''; }, '`');
-    return stored;
-}
-
-}  // namespace
 
 void ChosenRuns::add(const JobRecord& run) {
     const JobFacts& facts = run.facts();
@@ -40,17 +24,6 @@ void ChosenRuns::add(const JobRecord& run) {
     } else {
         ++ungrouped_runs;
     }
-}
-
-bool matches_any(const std::vector<std::string>& patterns, std::string_view text) {
-    const std::string stored = as_stored(text);
-    const auto matches = [&](std::string_view pattern) {
-        return pattern == stored || fnmatch(std::string(pattern).c_str(), stored.c_str(), 0) == 0;
-    };
-    return std::ranges::any_of(patterns, [&](const std::string& given) {
-        const std::string list = as_stored(given);
-        return matches(list) || std::ranges::any_of(split(list, ','), matches);
-    });
 }
 
 }  // namespace highwater::cli

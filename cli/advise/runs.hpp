@@ -41,8 +41,4 @@ struct ChosenRuns {
     [[nodiscard]] bool have_one_figure() const { return pooled || groups.size() <= 1; }
 };
 
-// Whether a job's name or comment is one of these. Each is a text as it stands, or a list with
-// commas between, in which "*", "?" and "[...]" work as in a shell. Case is ignored.
-bool matches_any(const std::vector<std::string>& patterns, std::string_view text);
-
 }  // namespace highwater::cli

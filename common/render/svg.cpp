@@ -9,7 +9,6 @@
 #include "common/render/format.hpp"
 
 namespace highwater::svg {
-namespace {
 
 std::string escaped(std::string_view text) {
     std::string safe;
@@ -23,7 +22,6 @@ std::string escaped(std::string_view text) {
     return safe;
 }
 
-// The least of 1, 2, 5, 10, 20 and so on, or of their tenths, that is at least `least`.
 double round_step(double least) {
     const double decade = std::pow(10, std::floor(std::log10(least)));
     for (const double factor : {1, 2, 5}) {
@@ -31,8 +29,6 @@ double round_step(double least) {
     }
     return 10 * decade;
 }
-
-}  // namespace
 
 void Svg::line(Point from, Point to, std::string_view style) {
     shapes_ += fmt::format(R"(<line x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}" {}/>)"

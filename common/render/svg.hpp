@@ -30,6 +30,12 @@ private:
     std::string shapes_;
 };
 
+// Any bytes, made safe between the tags of SVG or HTML, but not inside an attribute.
+std::string escaped(std::string_view text);
+
+// The least of 1, 2, 5, 10, 20 and so on, or of their tenths, that is at least `least`.
+double round_step(double least);
+
 // Roughly, in pixels, at the usual size of 13.
 double text_width(std::string_view words);
 

@@ -4,52 +4,20 @@
 
 #include <algorithm>
 #include <map>
-#include <random>
 
 #include "common/base/program.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/job_id.hpp"
+#include "common/slurm/sacct.hpp"
 
 namespace highwater {
 namespace {
 
 using Text = std::string_view;
-using Options = std::vector<std::string>;
-
-// sacct takes a list of ids as one argument, which Linux limits to 128 KiB.
-constexpr std::size_t most_ids_in_call = 5000;
+using Options = Sacct::Options;
 
 // A SLUID is a number in Crockford's base 32.
 constexpr Text sluid_digits = "0123456789abcdefghjkmnpqrstvwxyz";
-
-// sacct escapes nothing, so only a delimiter that nobody can foresee keeps a name in its cell.
-std::string random_delimiter() {
-    std::random_device random;
-    return fmt::format("|{:08x}{:08x}|", random(), random());
-}
-
-Error with_cure(const Error& error) {
-    const auto says = [&](Text part) { return error.message.find(part) != std::string::npos; };
-    Text cure = "check that slurmdbd is up, with 'sacctmgr show cluster', and try again";
-    if (error.code == ENOENT) {
-        cure = "add Slurm's commands to PATH";
-    } else if (error.code == ETIMEDOUT) {
-        cure = "slurmdbd is slow or down, so try later or raise --timeout";
-    } else if (says("disabled")) {
-        cure = "without slurmdbd, use the job's own node or a file from --mem-report=FILE";
-    } else if (says("time spec") || says("date range") || says("Start time")) {
-        cure = "give --since a recent date such as 2025-01-31, or an age such as 7d";
-    } else if (says("user id")) {
-        cure = "check the name given to --user";
-    } else if (says("SLUID")) {
-        cure = "SLUIDs need Slurm 24.11 or later, so give the job's number";
-    } else if (says("configuration")) {
-        cure = "run this on a host of the cluster, or set SLURM_CONF";
-    }
-    return {fmt::format("cannot read Slurm's accounting, as {}; {}",
-                        error.code == ENOENT ? "sacct was not found" : error.message, cure),
-            error.code};
-}
 
 // Above its ten lowest bits, a SLUID holds 42 of the time at which it was made, in milliseconds.
 std::int64_t second_of_sluid(Text sluid) {
@@ -57,10 +25,6 @@ std::int64_t second_of_sluid(Text sluid) {
     for (const char digit : lower_case(sluid.substr(1)))
         bits = bits << 5U | sluid_digits.find(digit);
     return static_cast<std::int64_t>((bits >> 10U & 0x3ff'ffff'ffffU) / 1000);
-}
-
-std::string jobs_option(const std::vector<std::string>& ids) {
-    return "--jobs=" + joined(ids, ",");
 }
 
 // One job on one cluster.
@@ -94,38 +58,20 @@ public:
     }
 
 private:
-    Result<> call_sacct(Text fields, const Options& options,
-                        const std::function<void(Text)>& take_line) const {
-        Program sacct{{"sacct", "--noheader", "--parsable2", "--noconvert", "--duplicates",
-                       "--delimiter=" + delimiter_, fmt::format("--format={}", fields)},
-                      query_.time_limit,
-                      {"SLURM_TIME_FORMAT=%s"}};
-        if (query_.clusters) sacct.words.push_back("--clusters=" + *query_.clusters);
-        sacct.words.insert(sacct.words.end(), options.begin(), options.end());
-        return for_each_line(sacct, take_line).map_error(with_cure);
-    }
-
-    // Jobs' rows alone, which cost slurmdbd far less than with their steps.
     struct Listed {
         JobKey job;
         std::uint32_t submitted = 0;
         std::string rest;
     };
-    Result<> list_jobs(Text more_fields, Options options,
+    Result<> list_jobs(Text more_fields, const Options& options,
                        const std::function<void(const Listed&)>& take) const {
-        options.emplace_back("--allocations");
         const std::string fields = fmt::format("JobIDRaw,Submit,Cluster,{}", more_fields);
-        return call_sacct(fields, options, [&](Text line) {
-            const auto next = [&] {
-                const Text cell = line.substr(0, line.find(delimiter_));
-                line.remove_prefix(std::min(line.size(), cell.size() + delimiter_.size()));
-                return cell;
-            };
-            if (line.find(delimiter_) == Text::npos) return;  // the rest of a name
-            const auto id = parse_number<std::uint32_t>(next());
-            const auto submitted = parse_number<std::uint32_t>(next());
-            const std::string cluster(next());
-            if (id) take({{cluster, *id}, submitted.value_or(0), std::string(line)});
+        return sacct_.list_jobs(fields, options, [&](const Sacct::Cells& cells) {
+            const auto id = parse_number<std::uint32_t>(cells[0]);
+            if (!id) return;
+            take({{std::string(cells[2]), *id},
+                  parse_number<std::uint32_t>(cells[1]).value_or(0),
+                  joined({cells.begin() + 3, cells.end()}, " ")});
         });
     }
 
@@ -188,7 +134,7 @@ private:
         for (auto next = numbers.begin(); done && next != numbers.end();) {
             std::set<std::uint32_t> batch;
             std::vector<std::string> ids;
-            for (; next != numbers.end() && batch.size() < most_ids_in_call; ++next) {
+            for (; next != numbers.end() && batch.size() < Sacct::most_ids; ++next) {
                 batch.insert(*next);
                 ids.push_back(std::to_string(*next));
             }
@@ -202,15 +148,13 @@ private:
     }
 
     Result<> read_runs(const Options& options, const std::function<bool(const JobKey&)>& wanted) {
-        SacctParser parser(delimiter_, [&](SacctJob&& job) {
+        return sacct_.read_jobs(options, [&](SacctJob&& job) {
             if (!wanted({job.cluster, job.facts.id}) || !was_asked_for(job)) return;
             if (job.running() && query_.with_running_steps &&
                 query_.with_running_steps->names(job.facts))
                 add_running_steps(job);
             take_(record_of(job, site_));
         });
-        return call_sacct(SacctParser::fields, options, [&](Text line) { parser.add_line(line); })
-            .map([&] { parser.finish(); });
     }
 
     bool was_asked_for(const SacctJob& job) {
@@ -260,7 +204,7 @@ private:
     const RunQuery& query_;
     const SiteHabits& site_;
     const std::function<void(JobRecord&&)>& take_;
-    std::string delimiter_ = random_delimiter();
+    Sacct sacct_{query_.clusters, query_.time_limit};
     std::vector<std::string> ids_;
     std::set<std::string> unseen_;
     std::map<JobKey, std::uint32_t> reused_after_;

@@ -16,26 +16,23 @@ using Text = std::string_view;
 struct SacctCells {
     Text id, raw_id, state, exit_code, submit, start, end, elapsed, nodes, tasks, allocated, uid;
     Text node_list, in_max, in_max_node, in_total, out_max, out_max_node, out_min, out_total;
-    Text name, comment, submit_line, cluster;
+    Text user, account, partition, name, comment, submit_line, cluster;
 };
 
 constexpr auto delimiters_in_row =
     static_cast<std::size_t>(std::ranges::count(SacctParser::fields, ','));
 
-SacctCells split_row(Text text, Text delimiter) {
-    const auto next = [&] {
-        const Text cell = text.substr(0, text.find(delimiter));
-        text.remove_prefix(std::min(text.size(), cell.size() + delimiter.size()));
-        return cell;
-    };
+SacctCells named_cells(const std::vector<Text>& cells) {
     SacctCells row;
+    auto next = cells.begin();
     for (Text* cell :
-         {&row.id,        &row.raw_id,  &row.state,        &row.exit_code, &row.submit,
-          &row.start,     &row.end,     &row.elapsed,      &row.nodes,     &row.tasks,
-          &row.allocated, &row.uid,     &row.node_list,    &row.in_max,    &row.in_max_node,
-          &row.in_total,  &row.out_max, &row.out_max_node, &row.out_min,   &row.out_total,
-          &row.name,      &row.comment, &row.submit_line,  &row.cluster}) {
-        *cell = next();
+         {&row.id,          &row.raw_id,  &row.state,        &row.exit_code, &row.submit,
+          &row.start,       &row.end,     &row.elapsed,      &row.nodes,     &row.tasks,
+          &row.allocated,   &row.uid,     &row.node_list,    &row.in_max,    &row.in_max_node,
+          &row.in_total,    &row.out_max, &row.out_max_node, &row.out_min,   &row.out_total,
+          &row.user,        &row.account, &row.partition,    &row.name,      &row.comment,
+          &row.submit_line, &row.cluster}) {
+        *cell = *next++;
     }
     return row;
 }
@@ -136,12 +133,17 @@ SacctJob parse_job(const SacctCells& row) {
     SacctJob job;
     static_cast<SacctRow&>(job) = parse_shared(row);
     job.cluster = row.cluster;
+    job.user = row.user.empty() ? row.uid : row.user;
+    job.account = row.account;
+    job.partition = row.partition;
     job.comment = row.comment;
     job.submitted = parse_time(row.submit);
     job.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(row.elapsed).value_or(0));
     Text words = row.submit_line;
     const Text program = take_until(words, ' ');
     job.made_by_srun = program == "srun" || program.ends_with("/srun");
+    job.asked_for_whole_nodes = std::ranges::any_of(
+        split(words, ' '), [](Text word) { return word == "--exclusive" || word == "--mem=0"; });
 
     JobFacts& facts = job.facts;
     facts.id = parse_number<std::uint32_t>(row.raw_id).value_or(0);
@@ -183,24 +185,34 @@ std::optional<Bytes> SacctRow::memory_per_node() const {
     return rounded_up(*memory / nodes, mib(1));
 }
 
-void SacctParser::add_line(Text line) {
-    for (auto at = line.find(delimiter_); at != Text::npos;
-         at = line.find(delimiter_, at + delimiter_.size())) {
-        ++delimiters_so_far_;
+void split_cells(Text row, Text delimiter, std::vector<Text>& cells) {
+    cells.clear();
+    for (auto end = row.find(delimiter); end != Text::npos; end = row.find(delimiter)) {
+        cells.push_back(row.substr(0, end));
+        row.remove_prefix(end + delimiter.size());
     }
+    cells.push_back(row);
+}
+
+// A row takes several lines if a name, a comment or a command line has newlines in it.
+void SacctParser::add_line(Text line) {
+    split_cells(line, delimiter_, cells_);
+    if (cells_.size() > delimiters_in_row) return add_row();
+    delimiters_so_far_ += cells_.size() - 1;
     if (delimiters_so_far_ == 0) return;
     row_so_far_.append(line);
     if (delimiters_so_far_ < delimiters_in_row) {
         row_so_far_ += '\n';
         return;
     }
-    add_row(row_so_far_);
+    split_cells(row_so_far_, delimiter_, cells_);
+    add_row();
     row_so_far_.clear();
     delimiters_so_far_ = 0;
 }
 
-void SacctParser::add_row(Text text) {
-    const SacctCells row = split_row(text, delimiter_);
+void SacctParser::add_row() {
+    const SacctCells row = named_cells(cells_);
     const auto dot = row.id.find('.');
     if (dot == Text::npos) {
         finish_job();
@@ -209,7 +221,8 @@ void SacctParser::add_row(Text text) {
         SacctRow shared = parse_shared(row);
         const auto ending = parse_ending(shared, row.exit_code);
         job_->steps.push_back({std::move(shared), std::string(row.id.substr(dot + 1)),
-                               at_least_one(row.tasks), ending, parse_figures(row)});
+                               std::string(row.name), at_least_one(row.tasks), ending,
+                               parse_figures(row)});
     }
 }
 

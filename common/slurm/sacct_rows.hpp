@@ -47,6 +47,7 @@ struct StepFigures {
 
 struct SacctStep : SacctRow {
     std::string id;
+    std::string name;
     std::uint32_t tasks = 1;
     std::optional<Ending> ending;
     StepFigures figures;
@@ -55,10 +56,14 @@ struct SacctStep : SacctRow {
 struct SacctJob : SacctRow {
     JobFacts facts;
     std::string cluster;
+    std::string user;
+    std::string account;
+    std::string partition;
     std::string comment;
     std::optional<WallTime> submitted;
     Milliseconds elapsed{};
     bool made_by_srun = false;
+    bool asked_for_whole_nodes = false;  // on its command line; #SBATCH lines are not kept
     std::vector<SacctStep> steps;
 };
 
@@ -70,7 +75,8 @@ public:
     static constexpr std::string_view fields =
         "JobID,JobIDRaw,State,ExitCode,Submit,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,UID,"
         "NodeList,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInTot,TRESUsageOutMax,"
-        "TRESUsageOutMaxNode,TRESUsageOutMin,TRESUsageOutTot,JobName,Comment,SubmitLine,Cluster";
+        "TRESUsageOutMaxNode,TRESUsageOutMin,TRESUsageOutTot,User,Account,Partition,JobName,"
+        "Comment,SubmitLine,Cluster";
 
     using Handler = std::function<void(SacctJob&&)>;
 
@@ -81,16 +87,21 @@ public:
     void finish();
 
 private:
-    void add_row(std::string_view text);
+    void add_row();
     void finish_job();
 
     std::string delimiter_;
     Handler take_;
     std::string row_so_far_;
     std::size_t delimiters_so_far_ = 0;
+    std::vector<std::string_view> cells_;
     std::optional<SacctJob> job_;
     std::map<std::pair<std::string, std::uint32_t>, SacctJob> resized_;  // by cluster and id
 };
+
+// Replaces `cells` by the row's. There is always one, and empty ones count.
+void split_cells(std::string_view row, std::string_view delimiter,
+                 std::vector<std::string_view>& cells);
 
 // From the fields of the same names, which sstat has too.
 StepFigures parse_running_figures(std::string_view in_max, std::string_view in_max_node,

@@ -4,6 +4,7 @@
 #include "cli/advise/report.hpp"
 #include "cli/show/accounted_report.hpp"
 #include "common/slurm/accounting.hpp"
+#include "common/slurm/job_names.hpp"
 #include "common/slurm/ranges.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/records.hpp"
