@@ -94,6 +94,8 @@ constexpr std::array setting_keys{
         [](Settings& s, Text v) {
             return set_within(s.wasteful.size, parse_size(v), Bytes{}, Bytes::max());
         }},
+    Key{"retries", "a number from 0 to 20",
+        [](Settings& s, Text v) { return set_within(s.retries, parse_number<int>(v), 0, 20); }},
     Key{"trace", "an absolute path", [](Settings& s, Text v) { return set_folder(s.trace, v); }},
     Key{"heapwatch", "a time from 1s to 1d, or 0 for off",
         [](Settings& s, Text v) {

@@ -39,6 +39,7 @@ struct Settings {
     unsigned headroom_percent = 10;
     Reporting report = Reporting::none;
     WasteThreshold wasteful;
+    unsigned retries = 5;         // for --mem-retry; 0: off
     Milliseconds heapwatch = 0s;  // 0: off
 };
 

@@ -16,7 +16,7 @@ using Text = std::string_view;
 struct SacctCells {
     Text id, raw_id, state, exit_code, submit, start, end, elapsed, nodes, tasks, allocated, uid;
     Text node_list, in_max, in_max_node, in_total, out_max, out_max_node, out_min, out_total;
-    Text user, account, partition, name, comment, submit_line, cluster;
+    Text user, account, partition, name, comment, submit_line, requested_cpus, cluster;
 };
 
 constexpr auto delimiters_in_row =
@@ -25,13 +25,16 @@ constexpr auto delimiters_in_row =
 SacctCells named_cells(const std::vector<Text>& cells) {
     SacctCells row;
     auto next = cells.begin();
-    for (Text* cell :
-         {&row.id,          &row.raw_id,  &row.state,        &row.exit_code, &row.submit,
-          &row.start,       &row.end,     &row.elapsed,      &row.nodes,     &row.tasks,
-          &row.allocated,   &row.uid,     &row.node_list,    &row.in_max,    &row.in_max_node,
-          &row.in_total,    &row.out_max, &row.out_max_node, &row.out_min,   &row.out_total,
-          &row.user,        &row.account, &row.partition,    &row.name,      &row.comment,
-          &row.submit_line, &row.cluster}) {
+    for (Text* cell : {&row.id,        &row.raw_id,      &row.state,
+                       &row.exit_code, &row.submit,      &row.start,
+                       &row.end,       &row.elapsed,     &row.nodes,
+                       &row.tasks,     &row.allocated,   &row.uid,
+                       &row.node_list, &row.in_max,      &row.in_max_node,
+                       &row.in_total,  &row.out_max,     &row.out_max_node,
+                       &row.out_min,   &row.out_total,   &row.user,
+                       &row.account,   &row.partition,   &row.name,
+                       &row.comment,   &row.submit_line, &row.requested_cpus,
+                       &row.cluster}) {
         *cell = *next++;
     }
     return row;
@@ -137,6 +140,8 @@ SacctJob parse_job(const SacctCells& row) {
     job.account = row.account;
     job.partition = row.partition;
     job.comment = row.comment;
+    job.submit_line = row.submit_line;
+    job.requested_cpus = at_least_one(row.requested_cpus);
     job.submitted = parse_time(row.submit);
     job.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(row.elapsed).value_or(0));
     Text words = row.submit_line;

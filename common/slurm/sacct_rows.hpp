@@ -60,6 +60,8 @@ struct SacctJob : SacctRow {
     std::string account;
     std::string partition;
     std::string comment;
+    std::string submit_line;
+    std::uint32_t requested_cpus = 1;  // `cpus` is rounded up to whole cores or nodes
     std::optional<WallTime> submitted;
     Milliseconds elapsed{};
     bool made_by_srun = false;
@@ -76,7 +78,7 @@ public:
         "JobID,JobIDRaw,State,ExitCode,Submit,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,UID,"
         "NodeList,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInTot,TRESUsageOutMax,"
         "TRESUsageOutMaxNode,TRESUsageOutMin,TRESUsageOutTot,User,Account,Partition,JobName,"
-        "Comment,SubmitLine,Cluster";
+        "Comment,SubmitLine,ReqCPUS,Cluster";
 
     using Handler = std::function<void(SacctJob&&)>;
 

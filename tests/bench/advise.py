@@ -15,7 +15,7 @@ from pathlib import Path
 FIELDS = """JobID JobIDRaw State ExitCode Submit Start End ElapsedRaw NNodes NTasks AllocTRES UID
     NodeList TRESUsageInMax TRESUsageInMaxNode TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode
     TRESUsageOutMin TRESUsageOutTot User Account Partition JobName Comment SubmitLine
-    Cluster""".split()
+    ReqCPUS Cluster""".split()
 SACCT = f"""#!/bin/sh
 for word; do
     case $word in
@@ -36,13 +36,13 @@ def write_rows(path: Path, jobs: int) -> None:
     )
     with path.open("w") as rows:
         for job in range(1, jobs + 1):
-            rows.write(f"1_{job};{job};{shape};;;;;;;;;;;sweep;;sbatch sweep.sh;main\n")
+            rows.write(f"1_{job};{job};{shape};;;;;;;;;;;sweep;;sbatch sweep.sh;1;main\n")
             for step in ("batch", "extern", "0"):
                 size = int(sizes.lognormvariate(20, 0.5))
                 usage = f"cpu=00:59:00,fs/disk=123456,fs/mem_node={size},mem={size},vmem={size}"
                 out = f"fs/mem_node={size + size // 8},mem={size};mem=n1;fs/mem_node={16000 << 20};"
                 rows.write(f"1_{job}.{step};{job}.{step};{shape};{usage};mem=n1;{usage};{out};")
-                rows.write(f";;;{step};;;main\n")
+                rows.write(f";;;{step};;;1;main\n")
 
 
 def main(highwater: str) -> None:
