@@ -20,19 +20,27 @@ std::string no_jobs(const Node& node) {
 }
 
 // A trend takes two readings.
-Result<> print_once(const Node& node, Milliseconds interval) {
+Result<JobTable> read_twice(const Node& node, Milliseconds interval) {
     JobTable table;
     auto read = refresh(table, node);
     if (read && !table.empty()) {
         std::this_thread::sleep_for(interval);
         read = refresh(table, node);
     }
-    if (!read) return read;
-    Terminal terminal = standard_output();
-    terminal.rows = std::numeric_limits<std::size_t>::max();
-    print_lines(table.lines(terminal));
-    if (table.empty() && terminal.interactive) print(no_jobs(node) + "\n");
-    return {};
+    return read.map([&] { return std::move(table); });
+}
+
+Result<> print_json(const Node& node, Milliseconds interval) {
+    return read_twice(node, interval).map([](const JobTable& table) { print(table.as_json()); });
+}
+
+Result<> print_once(const Node& node, Milliseconds interval) {
+    return read_twice(node, interval).map([&](const JobTable& table) {
+        Terminal terminal = standard_output();
+        terminal.rows = std::numeric_limits<std::size_t>::max();
+        print_lines(table.lines(terminal));
+        if (table.empty() && terminal.interactive) print(no_jobs(node) + "\n");
+    });
 }
 
 Result<> watch(const Node& node, Milliseconds interval) {
@@ -50,6 +58,7 @@ Result<> watch(const Node& node, Milliseconds interval) {
 struct TopOptions {
     Milliseconds interval = 1s;
     bool once = false;
+    std::string format = "text";
     std::optional<std::string> dir;
 };
 
@@ -62,8 +71,9 @@ Result<Status> run_top(const TopOptions& options) {
     const Node node = Node::here(state_folder(options.dir));
     const auto visible = cgroups::check_visible(cgroups::mounted_hierarchies(), ProcessTable());
     if (!visible) complain("jobs may be missing, as " + visible.error().message);
-    const bool once = options.once || !standard_output().interactive;
-    return (once ? print_once : watch)(node, options.interval).map([] { return Status::fine; });
+    auto* show = options.once || !standard_output().interactive ? print_once : watch;
+    if (options.format == "json") show = print_json;
+    return show(node, options.interval).map([] { return Status::fine; });
 }
 
 }  // namespace
@@ -79,6 +89,7 @@ Action declare_top(CLI::App& command) {
                parse_refresh, "give a time from 100ms to 1h")
         ->type_name("TIME");
     command.add_flag("--once", options->once, "Print one table and exit, as into a pipe");
+    add_format(command, options->format);
     add_dir(command, options->dir);
     return [options] { return run_top(*options); };
 }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/shell/json.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/top/trend.hpp"
-#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -22,6 +22,15 @@ std::string trend_cell(std::optional<double> rate) {
 Style urgency(std::optional<double> share, std::optional<Milliseconds> time_left) {
     if (share >= 0.95) return Style::bad;
     return share >= 0.8 || (time_left && *time_left < 10min) ? Style::warning : Style::plain;
+}
+
+std::string id_text(const RunningJob& job) {
+    return job.record ? job.record->job.id_text() : job.id;
+}
+
+std::optional<Milliseconds> time_to_limit(const RunningJob& job, std::optional<double> rate) {
+    if (!job.share_of_limit()) return std::nullopt;
+    return time_to_fill(*job.limit - *job.need() - job.stepd, rate);
 }
 
 // What the job's own sampler saw gives a trend from the first reading on.
@@ -68,14 +77,12 @@ std::vector<std::string> JobTable::lines(const Terminal& terminal) const {
         const RunningJob& job = jobs_[index];
         const auto share = job.share_of_limit();
         const auto rate = growth_rate(recent_.at(job.id));
-        const auto time_left =
-            share ? time_to_fill(*job.limit - *job.need() - job.stepd, rate) : std::nullopt;
+        const auto time_left = time_to_limit(job, rate);
         const auto safe = [&](const std::string& text) {
             return printable(text, terminal.charset);
         };
-        rows.push_back({job.record ? JobId::of(job.record->job).job_text() : safe(job.id),
-                        job.uid ? safe(users_.at(*job.uid)) : "-", size_cell(job.need()),
-                        size_cell(job.peak()), size_cell(job.limit),
+        rows.push_back({safe(id_text(job)), job.uid ? safe(users_.at(*job.uid)) : "-",
+                        size_cell(job.need()), size_cell(job.peak()), size_cell(job.limit),
                         share ? fmt::format("{:.0f}%", 100 * *share) : "-", size_cell(job.cache),
                         trend_cell(rate), time_left ? duration_text(*time_left) : "-",
                         job.record ? safe(job.record->job.name.value_or("-")) : "-"});
@@ -87,6 +94,31 @@ std::vector<std::string> JobTable::lines(const Terminal& terminal) const {
     }
     if (shown < jobs_.size()) lines.push_back(fmt::format("and {} more", jobs_.size() - shown));
     return lines;
+}
+
+std::string JobTable::as_json() const {
+    const auto bytes = [](const std::optional<Bytes>& size) {
+        return size ? json::Value(size->count) : json::Value();
+    };
+    json::Value list = json::Value::array();
+    for (const RunningJob& job : jobs_) {
+        const auto rate = growth_rate(recent_.at(job.id));
+        const auto time_left = time_to_limit(job, rate);
+        json::Value& its = list.emplace_back();
+        its["job"] = id_text(job);
+        its["job_id"] = json::or_null(parse_number(job.id));
+        its["name"] = job.record ? json::or_null(job.record->job.name) : json::Value();
+        its["uid"] = json::or_null(job.uid);
+        its["user"] = job.uid ? json::Value(users_.at(*job.uid)) : json::Value();
+        its["need_bytes"] = bytes(job.need());
+        its["peak_need_bytes"] = bytes(job.peak());
+        its["limit_bytes"] = bytes(job.limit);
+        its["cache_bytes"] = bytes(job.cache);
+        its["oom_kills"] = json::or_null(job.oom_kills);
+        its["growth_bytes_per_second"] = json::or_null(rate);
+        its["full_in_seconds"] = time_left ? json::Value(*time_left / 1s) : json::Value();
+    }
+    return json::text({{"jobs", list}});
 }
 
 }  // namespace highwater::cli

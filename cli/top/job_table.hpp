@@ -17,6 +17,8 @@ public:
     // A heading, then one line for each job. On a terminal, no more than fit.
     [[nodiscard]] std::vector<std::string> lines(const Terminal& terminal) const;
 
+    [[nodiscard]] std::string as_json() const;
+
     [[nodiscard]] bool empty() const { return jobs_.empty(); }
 
 private:
