@@ -22,6 +22,7 @@ Action declare_show(CLI::App& command);
 Action declare_top(CLI::App& command);
 Action declare_plot(CLI::App& command);
 Action declare_advise(CLI::App& command);
+Action declare_waste(CLI::App& command);
 Action declare_metrics(CLI::App& command);
 Action declare_cgroups(CLI::App& command);
 Action declare_leak(CLI::App& command);

@@ -26,6 +26,8 @@ _highwater() {
     ' <<<"$usage")
 
     case $command:$value in
+    waste:FORMAT) _highwater_offer -W 'text json csv html' -- "$cur" ;;
+    waste:GROUP) _highwater_offer -W 'user account partition name' -- "$cur" ;;
     show:FORMAT) _highwater_offer -W 'text json env' -- "$cur" ;;
     *:FORMAT) _highwater_offer -W 'text json' -- "$cur" ;;
     *:SOURCE) _highwater_offer -W 'node accounting' -- "$cur" ;;

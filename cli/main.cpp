@@ -30,6 +30,7 @@ Result<Status> dispatch(int count, const char* const* words) {
     add("top", declare_top);
     add("plot", declare_plot);
     add("advise", declare_advise);
+    add("waste", declare_waste);
     add("metrics", declare_metrics);
     add("cgroups", declare_cgroups);
     add("leak", declare_leak);

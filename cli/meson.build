@@ -19,7 +19,7 @@ cli_sources = files(
 )
 cli_dependencies = [common_client, json, cli11]
 cli_args = []
-foreach folder : ['node', 'top', 'metrics', 'cgroups', 'leak', 'doctor']
+foreach folder : ['node', 'top', 'waste', 'mail', 'metrics', 'cgroups', 'leak', 'doctor']
   subdir(folder)
 endforeach
 

@@ -53,9 +53,11 @@ fi
 %license LICENSE
 %doc README.md docs examples
 %{_bindir}/highwater
+%{_bindir}/highwater-mail
 %{_libdir}/highwater/
 %{_libdir}/slurm/jobacct_gather_highwater.so
 %{_libdir}/slurm/spank_highwater.so
 %{_libexecdir}/highwater/
 %{_datadir}/bash-completion/completions/highwater
 %{_mandir}/man1/highwater.1*
+%{_mandir}/man8/highwater-mail.8*

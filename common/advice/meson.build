@@ -4,4 +4,4 @@ common_sources += files(
   'room.cpp',
   'wasteful.cpp',
 )
-client_sources += files('series.cpp')
+client_sources += files('series.cpp', 'waste.cpp')

@@ -1,6 +1,7 @@
 client_sources += files(
   'accounting.cpp',
   'config.cpp',
+  'ended_runs.cpp',
   'job_id.cpp',
   'job_names.cpp',
   'ranges.cpp',
@@ -8,4 +9,5 @@ client_sources += files(
   'sacct_record.cpp',
   'sacct_rows.cpp',
   'site.cpp',
+  'whole_nodes.cpp',
 )

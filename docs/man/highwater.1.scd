@@ -7,9 +7,10 @@ highwater - how much memory a Slurm job really needed
 # SYNOPSIS
 
 *highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=node|accounting]++
-*highwater top* [*--once*] [*-d* _TIME_]++
+*highwater top* [*--once*] [*-d* _TIME_] [*--format*=text|json]++
 *highwater plot* [_JOB_] *-o* _FILE_++
 *highwater advise* [_JOB_...] [*--name*=_PATTERN_] [*-u* _USER_] [*-S* _WHEN_] [*--list*]++
+*highwater waste* [*--by*=_GROUP_] [*-S* _WHEN_] [*-E* _WHEN_] [*--format*=text|json|csv|html]++
 *highwater metrics* [*-o* _FILE_] [*--max-jobs*=_COUNT_]++
 *highwater cgroups* [*--clean*] [*--grace*=_TIME_] [*--job*=_ID_|*--epilog*]++
 *highwater leak* [_PROCESS_|*--from*=_FILE_] [*--save*=_FILE_] [*--once*]++
@@ -55,6 +56,9 @@ is pressed. Into a pipe it prints once.
 *--once*
 	Print once, also on a terminal.
 
+*--format*=text|json
+	*json* prints once, with a list of *jobs*.
+
 ## plot
 
 Draws the need by kind, the cache, the limit, the steps, the peak and any OOM
@@ -94,6 +98,39 @@ or *--comment*, it gives a figure for each job name.
 
 *--format*=text|json
 	The form of the answer.
+
+## waste
+
+Adds up, from Slurm's accounting, the GiB-hours that jobs requested, needed and
+wasted, and their OOM kills. It gives each group the option for its most
+wasteful job name, and says how much rests on a stock plugin's figures or was on
+whole nodes. It covers every job that *sacct*(1) lets you see.
+
+*--by*=user|account|partition|name
+	What a row is. The default is *user*.
+
+*-S*, *--since*=_WHEN_; *-E*, *--until*=_WHEN_
+	Only jobs that ended in this period, by default the last 30 days. _WHEN_ is
+	an age such as 7d or 2w, *today*, or a local time such as 2025-01-31 or
+	2025-01-31T14:30.
+
+*-u*, *--user*; *-A*, *--account*; *-r*, *--partition*; *-M*, *--clusters*
+	Only jobs of these, with commas between.
+
+*--name*=_PATTERN_
+	Only jobs of these names, as for *advise*.
+
+*--shared*
+	Leave out jobs that had whole nodes.
+
+*--format*=text|json|csv|html
+	*html* is one self-contained page, with the trend by week.
+
+*--top*=_N_
+	List so many groups. The default is 20, and for *json* and *csv* all.
+
+*-o*, *--output*=_FILE_
+	Replace this file atomically.
 
 ## metrics
 
@@ -191,7 +228,7 @@ status 1. A note is about something optional.
 
 *--timeout*=_TIME_
 	How long to wait for Slurm's accounting: by default 20s for *show* and 120s
-	for *advise*.
+	for *advise* and for each query of *waste*.
 
 *-h*, *--help*
 	List the commands or, after a command, its options and examples.
@@ -234,4 +271,4 @@ logger "job $HIGHWATER_JOB_ID needed $HIGHWATER_NEED_BYTES bytes"
 
 # SEE ALSO
 
-*sacct*(1), *sbatch*(1), *sstat*(1), *spank*(8)
+*sacct*(1), *sbatch*(1), *sstat*(1), *highwater-mail*(8), *spank*(8)

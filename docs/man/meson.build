@@ -1,6 +1,6 @@
 scdoc = find_program('scdoc')
 
-foreach page : ['highwater.1']
+foreach page : ['highwater.1', 'highwater-mail.8']
   custom_target(
     input: page + '.scd',
     output: page,

@@ -1,0 +1,8 @@
+cli_sources += files(
+  'calendar.cpp',
+  'command.cpp',
+  'export.cpp',
+  'page.cpp',
+  'report.cpp',
+  'tally.cpp',
+)

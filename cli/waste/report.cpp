@@ -1,0 +1,147 @@
+#include "cli/waste/report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/waste/calendar.hpp"
+#include "common/render/advice_text.hpp"
+
+namespace highwater::waste {
+namespace {
+
+std::string jobs_text(std::uint64_t count) {
+    return count_text(count) + (count == 1 ? " job" : " jobs");
+}
+
+std::string name_cell(std::string_view name, Charset charset) {
+    return name.empty() ? "(none)" : cli::clipped(printable(name, charset), 32);
+}
+
+// For example "--mem=2G for align (user1)".
+std::string next_time_cell(const NextTime& next, std::string_view by, Charset charset) {
+    const Advice& advice = next.advice;
+    std::string text = option_text(advice.option);
+    if (advice.is_request || advice.is_minimum()) {
+        text.insert(0, advice.is_request ? "keep " : "at least ");
+    }
+    if (advice.step && advice.step->killed) {
+        text += fmt::format(" (srun: at least {})", option_text(advice.step->option));
+    }
+    if (by != "name") text += " for " + name_cell(next.job_name, charset);
+    if (by != "name" && by != "user") text += " (" + name_cell(next.user, charset) + ")";
+    return text;
+}
+
+}  // namespace
+
+std::string count_text(std::uint64_t count) {
+    if (count < 1000) return std::to_string(count);
+    return fmt::format("{},{:03}", count_text(count / 1000), count % 1000);
+}
+
+std::string amount_text(double amount) {
+    if (amount <= 0) return "0";
+    if (amount < 0.005) return "<0.01";
+    if (amount < 99.95) return fmt::format("{:.{}f}", amount, amount < 9.995 ? 2 : 1);
+    return count_text(static_cast<std::uint64_t>(std::llround(amount)));
+}
+
+std::string percent_text(double part, double whole) {
+    if (whole <= 0) return "-";
+    const double percent = 100 * part / whole;
+    return percent > 0 && percent < 1 ? "<1%" : fmt::format("{:.0f}%", percent);
+}
+
+std::string headline(const Summary& summary) {
+    const Waste& total = summary.total;
+    if (total.jobs == 0) return "no job that you may see matches";
+    if (total.requested <= 0) return jobs_text(total.jobs) + " left nothing to add up";
+    return fmt::format("{} wasted {} of the {} GiB-hours requested ({})",
+                       jobs_text(total.measured_jobs), amount_text(total.wasted()),
+                       amount_text(total.requested), percent_text(total.wasted(), total.requested));
+}
+
+std::string period_text(const Period& period) {
+    return fmt::format("jobs that ended from {} to {}", time_text(period.from, "%F %R"),
+                       time_text(period.to, "%F %R %Z"));
+}
+
+std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary) {
+    const Waste& total = summary.total;
+    std::vector<std::pair<std::string, std::string>> notes;
+    const auto add = [&](const char* label, std::uint64_t jobs, const std::string& text) {
+        if (jobs > 0) notes.emplace_back(label, jobs_text(jobs) + text);
+    };
+    add("killed", total.oom_jobs, " ran out of memory");
+    add("whole node", total.whole_node_jobs,
+        fmt::format(", with {} of the waste: no other job could have used that memory",
+                    percent_text(total.whole_node_wasted, total.wasted())));
+    add("stock", total.stock_jobs,
+        fmt::format(", with {} of what was requested: {}",
+                    percent_text(total.stock_requested, total.requested),
+                    caveat_of(Gatherer::stock)));
+    add("unknown", total.jobs - total.measured_jobs,
+        fmt::format(" without usable figures, whose {} GiB-hours are in none of the sums",
+                    amount_text(total.unmeasured)));
+    if (summary.may_be_hidden) {
+        notes.emplace_back("note", "only your own jobs were found; PrivateData may hide others'");
+    }
+    return notes;
+}
+
+std::vector<cli::Cells> group_rows(const Summary& summary, std::size_t most, Charset charset) {
+    const bool any_whole = summary.total.whole_node_jobs > 0;
+    const bool any_stock = summary.total.stock_jobs > 0;
+    std::vector<cli::Cells> rows;
+    const auto add = [&](cli::Cells row, std::string whole, std::string stock, std::string next) {
+        if (any_whole) row.push_back(std::move(whole));
+        if (any_stock) row.push_back(std::move(stock));
+        row.push_back(std::move(next));
+        rows.push_back(std::move(row));
+    };
+    add({summary.by, "jobs", "requested", "needed", "wasted", "used", "OOM"}, "whole node", "stock",
+        "next time");
+    for (const Group& group : summary.groups) {
+        if (rows.size() > most) break;
+        const Waste& its = group.waste;
+        const auto cell = [&](double amount) {
+            return its.measured_jobs > 0 ? amount_text(amount) : "-";
+        };
+        add({name_cell(group.name, charset), count_text(its.jobs), cell(its.requested),
+             cell(its.needed), cell(its.wasted()), percent_text(its.needed, its.requested),
+             count_text(its.oom_jobs)},
+            cell(its.whole_node_wasted), percent_text(its.stock_requested, its.requested),
+            group.next_time ? next_time_cell(*group.next_time, summary.by, charset) : "-");
+    }
+    return rows;
+}
+
+std::string left_out_text(const Summary& summary, std::size_t most) {
+    Waste rest = summary.ungrouped;
+    for (std::size_t at = most; at < summary.groups.size(); ++at) rest += summary.groups[at].waste;
+    if (rest.jobs == 0) return {};
+    return fmt::format("{} in smaller groups wasted {} GiB-hours", jobs_text(rest.jobs),
+                       amount_text(rest.wasted()));
+}
+
+Lines summary_lines(const Summary& summary, std::size_t most, Charset charset) {
+    Lines lines{headline(summary), cli::labelled("period", period_text(summary.period))};
+    for (const auto& [label, text] : notes_on(summary)) lines.push_back(cli::labelled(label, text));
+    if (summary.groups.empty()) return lines;
+
+    auto rows = group_rows(summary, most, charset);
+    for (std::string& heading : rows.front()) {
+        for (char& letter : heading) letter = static_cast<char>(std::toupper(letter));
+    }
+    lines.emplace_back();
+    const std::string sides = "<" + std::string(rows.front().size() - 2, '>') + "<";
+    std::ranges::move(cli::aligned(rows, sides), std::back_inserter(lines));
+    if (const auto rest = left_out_text(summary, most); !rest.empty()) {
+        lines.push_back(rest + "; --top lists more");
+    }
+    return lines;
+}
+
+}  // namespace highwater::waste

@@ -1,0 +1,68 @@
+// Sums up any number of runs by group and by week, in a bounded amount of memory.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/waste/most_wasteful.hpp"
+#include "common/advice/series.hpp"
+#include "common/slurm/ended_runs.hpp"
+#include "common/slurm/sacct_record.hpp"
+
+namespace highwater::waste {
+
+// No one request suits all of a user's or an account's jobs, so the advice is for the job name
+// that wasted the most in the group.
+struct NextTime {
+    std::string job_name;
+    std::string user;  // empty in a report by name, where the advice covers every user's runs
+    Advice advice;
+};
+
+struct Group {
+    std::string name;
+    Waste waste;
+    std::optional<NextTime> next_time;
+};
+
+struct Summary {
+    std::string by;  // "user", "account", "partition" or "name"
+    Period period;
+    Waste total;
+    std::vector<Group> groups;        // the most wasteful first
+    Waste ungrouped;                  // the small groups for which there was no room
+    std::map<WallTime, Waste> weeks;  // by their Mondays, from the first in which a job ended
+    bool may_be_hidden = false;  // an ordinary user asked for everyone's jobs and got their own
+};
+
+class Tally {
+public:
+    static constexpr std::size_t most_groups = 50'000;
+    static constexpr std::size_t most_series = 10'000;
+
+    Tally(std::string by, Period period, SiteHabits site);
+
+    void add(const SacctJob& job, bool whole_nodes);
+
+    [[nodiscard]] Summary summary() const;
+
+private:
+    // One user's runs of one name, within a group.
+    struct NamedSeries {
+        std::string group;
+        std::string job_name;
+        std::string user;
+        Waste waste;
+        Series series;
+    };
+
+    [[nodiscard]] const std::string& group_of(const SacctJob& job) const;
+
+    Summary sums_;  // without the groups
+    SiteHabits site_;
+    MostWasteful<Group> groups_{most_groups};
+    MostWasteful<NamedSeries> series_{most_series};
+};
+
+}  // namespace highwater::waste

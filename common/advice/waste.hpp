@@ -1,0 +1,32 @@
+// Memory that runs reserved and did not need, as sums that can be added up in any grouping.
+#pragma once
+
+#include "common/advice/advice.hpp"
+
+namespace highwater {
+
+// Amounts are in GiB-hours. A run without a usable figure counts in `jobs`, `oom_jobs` and
+// `unmeasured` alone, so that it passes neither for waste nor for need.
+struct Waste {
+    std::uint64_t jobs = 0;
+    std::uint64_t oom_jobs = 0;
+    std::uint64_t measured_jobs = 0;
+    std::uint64_t stock_jobs = 0;  // measured by one of Slurm's own plugins
+    std::uint64_t whole_node_jobs = 0;
+
+    double requested = 0;
+    double needed = 0;
+    double unmeasured = 0;
+    double stock_requested = 0;
+    double whole_node_wasted = 0;
+
+    [[nodiscard]] double wasted() const { return requested - needed; }
+
+    Waste& operator+=(const Waste& other);
+};
+
+// For a run from accounting that has ended. A request has to cover the peak on the fullest node,
+// so the run needed that share of all its memory for all its time.
+Waste waste_of(const JobRecord& run, const std::optional<Advice>& advice, bool whole_nodes);
+
+}  // namespace highwater
