@@ -73,12 +73,21 @@ std::string totals_html(const Waste& total) {
            "</div>\n";
 }
 
+// A reader must not have to reach the notes to learn this.
+std::string stock_warning_html(const Waste& total) {
+    if (total.stock_jobs == 0) return {};
+    return fmt::format(
+        "<p>{} of this rests on the figures of Slurm's own plugins, which can be "
+        "too high or too low.</p>\n",
+        escaped(percent_text(total.stock_requested, total.requested)));
+}
+
 std::string weeks_chart(const Summary& summary) {
     constexpr svg::Point size{1040, 280};
     constexpr double left = 84;
     constexpr double top = 22;
     constexpr double bottom = 236;
-    constexpr double label_width = 84;
+    constexpr double label_width = 56;
 
     double most = 0;
     for (const auto& [monday, week] : summary.weeks) most = std::max(most, week.requested);
@@ -108,12 +117,12 @@ std::string weeks_chart(const Summary& summary) {
             chart.text({centre, y - 6}, percent_text(week.wasted(), week.requested), centred);
         }
         if (centre >= next_label && centre + label_width / 2 <= size.x) {
-            chart.text({centre, bottom + 18}, time_text(monday, "%F"), centred);
-            if (monday < summary.period.from || week_start(monday, 1) > summary.period.to) {
-                chart.text({centre, bottom + 35}, "(in part)", centred);
-            }
+            chart.text({centre, bottom + 18}, time_text(monday, "%e %b"), centred);
             next_label = centre + label_width;
         }
+        const bool in_part =
+            monday < summary.period.from || week_start(monday, 1) > summary.period.to;
+        if (in_part && width >= 34) chart.text({centre, bottom + 35}, "in part", centred);
         centre += width;
     }
     return chart.document(size, "GiB-hours needed and wasted, by week");
@@ -184,7 +193,10 @@ std::string summary_page(const Summary& summary, std::size_t most, const std::st
     html += fmt::format("<h1>{}</h1>\n<p class=\"quiet\">Memory of the {}{}{}</p>\n",
                         escaped(headline(summary)), escaped(period_text(summary.period)),
                         scope.empty() ? "" : "; ", escaped(scope));
-    if (summary.total.requested > 0) html += totals_html(summary.total) + weeks_html(summary);
+    if (summary.total.requested > 0) {
+        html +=
+            totals_html(summary.total) + stock_warning_html(summary.total) + weeks_html(summary);
+    }
     if (!summary.groups.empty()) html += groups_html(summary, most);
     return html + notes_html(summary) +
            "<p class=\"quiet\">From Slurm's accounting, by Highwater " HIGHWATER_VERSION

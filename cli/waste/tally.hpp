@@ -54,7 +54,7 @@ private:
         std::string job_name;
         std::string user;
         Waste waste;
-        Series series;
+        Series series = Series::without_spreads();
     };
 
     [[nodiscard]] const std::string& group_of(const SacctJob& job) const;

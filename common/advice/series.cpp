@@ -79,6 +79,12 @@ Series::Highest Series::in_every_form(const std::string& id, const JobRecord& ru
     return highest;
 }
 
+Series Series::without_spreads() {
+    Series series;
+    series.keeps_spreads_ = false;
+    return series;
+}
+
 void Series::count(const std::string& id, const JobRecord& run) {
     const JobAccount& account = *run.account;
     ++counts_.runs;
@@ -93,7 +99,7 @@ void Series::count(const std::string& id, const JobRecord& run) {
     if (!account.memory) return;
 
     const double hours = in_seconds(account.elapsed) / in_seconds(1h);
-    requests_.add(mean_request(account));
+    if (keeps_spreads_) requests_.add(mean_request(account));
     requested_gib_hours_ += ratio(*account.memory, gib(1)) * hours;
     for (const Per per : {Per::node, Per::cpu, Per::gpu}) {
         unit_hours_[per] += std::max(account.nodes, units_in_all(account, per)) * hours;
@@ -108,7 +114,7 @@ void Series::add(const std::string& id, const JobRecord& run, const std::optiona
 
     last_form_ = advice->option.per;
     const bool cut_short = advice->is_minimum() && !was_killed(advice->basis);
-    if (const auto need = estimate_of(run.largest().usage)) {
+    if (const auto need = estimate_of(run.largest().usage); need && keeps_spreads_) {
         (cut_short ? needs_so_far_ : needs_).add(*need);
     }
     Highest its = in_every_form(id, run, *advice);

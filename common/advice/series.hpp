@@ -55,6 +55,9 @@ class Series {
 public:
     static constexpr std::size_t most_named = 20;
 
+    // One whose needs() and requests() stay empty, since those take most of a series' memory.
+    static Series without_spreads();
+
     // Takes runs from accounting, in the order in which they were submitted.
     void add(const std::string& id, const JobRecord& run, const std::optional<Advice>& advice);
 
@@ -90,6 +93,7 @@ private:
 
     SeriesCounts counts_;
     std::vector<std::string> killed_ids_;  // the first `most_named`
+    bool keeps_spreads_ = true;
     Spread needs_;
     Spread needs_so_far_;
     Spread requests_;

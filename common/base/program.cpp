@@ -71,7 +71,7 @@ Result<pid_t> spawn(const Program& program, const Descriptor& out, const Descrip
 // Appends what has arrived, and at the end of the stream takes it out of the poll.
 void receive(pollfd& stream, std::string& text) {
     if (stream.revents == 0) return;
-    std::array<char, 65536> block{};
+    std::array<char, 65536> block;  // not cleared, which would cost more than a short read
     const ssize_t length = read(stream.fd, block.data(), block.size());
     if (length > 0) text.append(block.data(), static_cast<std::size_t>(length));
     if (length == 0 || (length < 0 && errno != EINTR)) stream.fd = -1;

@@ -87,34 +87,38 @@ def sacct(jobs: int, words: list[str]) -> None:
         print(f"{job}{delimiter}{job}{delimiter}{end_of(job, jobs)}")
 
 
-def own_cost(pid: int) -> tuple[float, int]:
-    """Waits for the process to end. Its CPU seconds and peak KiB, without its children's."""
+def cost(pid: int) -> tuple[float, float, int]:
+    """Waits for the process to end. Its CPU seconds, its children's, and its own peak KiB."""
     peak = 0
     while os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
         status = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()
         peak = int(status[0]) if status else peak
         time.sleep(0.01)
-    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), peak
+    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:17]
+    seconds = [int(count) / os.sysconf("SC_CLK_TCK") for count in ticks]
+    return sum(seconds[:2]), sum(seconds[2:]), peak
 
 
 def main(highwater: str, jobs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        stand_in = shlex.join([sys.executable, os.path.abspath(__file__), "sacct", str(jobs)])
+        stand_in = shlex.join([sys.executable, "-I", os.path.abspath(__file__), "sacct", str(jobs)])
         for name, script in (("sacct", f'exec {stand_in} "$@"'), ("sinfo", "echo n1 64 256000")):
             Path(folder, name).write_text(f"#!/bin/sh\n{script}\n")
             Path(folder, name).chmod(0o755)
         answer = Path(folder, "waste.json")
         call = [highwater, "waste", "--since=2020-01-01", "--format=json", "-o", str(answer)]
         environment = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
+        began = time.monotonic()
         with subprocess.Popen(call, env=environment) as command:
-            seconds, peak = own_cost(command.pid)
+            own, sacct_seconds, peak = cost(command.pid)
+        elapsed = time.monotonic() - began
         found = json.loads(answer.read_text())
 
     needed = sum(need * ran for _, need, ran in map(shape, range(1, jobs + 1))) / 1024 / 3600
     assert found["jobs"] == jobs
     assert math.isclose(found["needed_gib_hours"], needed)
-    print(f"{jobs:,} jobs: {seconds:.1f} s of CPU beyond sacct's, {peak / 1024:.0f} MiB at most")
+    print(f"{jobs:,} jobs in {elapsed:.1f} s, and {peak / 1024:.0f} MiB at most")
+    print(f"CPU: {own:.1f} s in highwater, {sacct_seconds:.1f} s in the stand-in for sacct")
 
 
 if __name__ == "__main__":
