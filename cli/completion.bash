@@ -30,7 +30,8 @@ _highwater() {
     waste:GROUP) _highwater_offer -W 'user account partition name' -- "$cur" ;;
     show:FORMAT) _highwater_offer -W 'text json env' -- "$cur" ;;
     *:FORMAT) _highwater_offer -W 'text json' -- "$cur" ;;
-    *:SOURCE) _highwater_offer -W 'node accounting' -- "$cur" ;;
+    show:SOURCE) _filedir; _highwater_offer -W 'node history accounting' -- "$cur" ;;
+    *:SOURCE) _filedir; _highwater_offer -W 'node history' -- "$cur" ;;
     *:AXIS) _highwater_offer -W 'jobs time' -- "$cur" ;;
     *:USER) _highwater_offer -u -- "$cur" ;;
     *:FOLDER) _filedir -d ;;

@@ -4,11 +4,16 @@ cli_sources = files(
   'advise/command.cpp',
   'advise/report.cpp',
   'advise/runs.cpp',
+  'jobs/accounted.cpp',
   'jobs/records.cpp',
   'jobs/running.cpp',
+  'jobs/spread.cpp',
+  'jobs/whole_job.cpp',
   'options.cpp',
   'plot/chart.cpp',
   'plot/command.cpp',
+  'plot/node_bars.cpp',
+  'plot/step_lanes.cpp',
   'shell/output_file.cpp',
   'shell/paragraph.cpp',
   'shell/table.cpp',
@@ -16,6 +21,7 @@ cli_sources = files(
   'show/accounted_report.cpp',
   'show/command.cpp',
   'show/export.cpp',
+  'show/nodes_report.cpp',
 )
 cli_dependencies = [common_client, json, cli11]
 cli_args = []

@@ -14,6 +14,9 @@
 #include "common/sampler/wire.hpp"
 #include "common/store/archive.hpp"
 #include "common/store/expiry.hpp"
+#include "common/store/history_upkeep.hpp"
+#include "common/store/history_writer.hpp"
+#include "common/store/spool.hpp"
 #include "common/store/user_file.hpp"
 #include "common/store/writer.hpp"
 #include "helper/detach.hpp"
@@ -63,6 +66,16 @@ void watch(pid_t stepd) {
     }
 }
 
+// A process of its own sees to the history, so that it and the archive never wait for each other.
+void deliver(const CloseJob& job) {
+    if (!job.history.empty() && fork() == 0) {
+        alarm(longest_write_seconds);
+        if (drain_history_spool(job)) tidy_history(job);
+    } else if (!job.archive.empty()) {
+        drain_spool(job.dir, job.archive, job.node);
+    }
+}
+
 void write_once() {
     alarm(longest_write_seconds);
     const std::string request = next_request().value_or("");
@@ -76,10 +89,11 @@ void write_once() {
     } else if (const auto job = wire::read<CloseJob>(request)) {
         // The Epilog waits for the answer, and not for the housekeeping after it.
         const auto closed = close_job(*job, still_queued);
-        const auto archived = take_archive_error(job->dir);
-        answer_with(closed || !a_step_was_saved(*job) ? archived : closed);
+        const auto delivered = take_archive_error(job->dir).and_then(
+            [&] { return take_spool_error(job->dir, layout::history_spool); });
+        answer_with(closed || !a_step_was_saved(*job) ? delivered : closed);
         expire(job->dir, job->keep);
-        if (!job->archive.empty()) drain_spool(job->dir, job->archive, job->node);
+        deliver(*job);
     }
 }
 

@@ -9,12 +9,12 @@ helper_library = static_library(
   'scanner.cpp',
   store_writer_sources,
   cpp_args: hwloc_flag,
-  dependencies: [common, hwloc, store_writer_dependencies],
+  dependencies: [common_client, hwloc, store_writer_dependencies],
 )
 helper_parts = declare_dependency(
   link_with: helper_library,
   compile_args: hwloc_flag,
-  dependencies: common,
+  dependencies: common_client,
 )
 
 helper = executable(

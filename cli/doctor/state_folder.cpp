@@ -7,6 +7,7 @@
 #include "cli/doctor/checks.hpp"
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
+#include "common/store/history_folder.hpp"
 
 namespace highwater::doctor {
 namespace {
@@ -79,12 +80,27 @@ std::optional<Check> find_fault(const std::string& dir) {
     return std::nullopt;
 }
 
+Check check_history(const Settings& settings) {
+    constexpr std::string_view name = "history";
+    const std::string fix =
+        fmt::format("Mount it or, on its server, run: install -d -o root -m 1777 {}",
+                    shell_word(settings.history));
+    const auto folder = open_trusted_history(settings.history);
+    if (!folder) return {Level::failed, name, folder.error().message, fix};
+    struct stat status {};
+    if (fstat(folder->get(), &status) != 0 || (status.st_mode & S_IWOTH) == 0) {
+        return {Level::note, name, "not every user can make a folder in " + settings.history, fix};
+    }
+    return {Level::ok, name, settings.history};
+}
+
 }  // namespace
 
 Checks check_state_folder(const Context& context) {
     const std::string& dir = context.settings.dir;
     Checks checks{find_fault(dir).value_or(Check{
         Level::ok, folder_check, exists(dir) ? dir : dir + " will be made for the first job"})};
+    if (!context.settings.history.empty()) checks.push_back(check_history(context.settings));
     if (exists(off_switch)) {
         checks.push_back({Level::note, "off-switch",
                           "Highwater is switched off, so new steps are not sampled",

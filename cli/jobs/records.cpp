@@ -10,6 +10,7 @@
 #include "common/base/program.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
+#include "common/store/record_lines.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::cli {
@@ -75,6 +76,17 @@ bool is_array_task(const Record& record, const JobId& id) {
     return ids && std::ranges::count(*ids, fmt::format("{}|{}", id.job_text(), record.job.id)) > 0;
 }
 
+bool holds_many_records(const std::string& path) {
+    const auto file = open_file(path, O_RDONLY | O_NONBLOCK);
+    int lines = 0;
+    int records = 0;
+    const auto count = [&](std::string_view line) {
+        if (job_on_line(line)) ++records;
+        return ++lines < 10;
+    };
+    return file && read_lines(*file, path, count) && records > 1;
+}
+
 }  // namespace
 
 Result<Target> target_of(const std::optional<std::string>& job) {
@@ -91,8 +103,12 @@ Result<FoundRecord> read_record_file(const std::string& path) {
     auto record = read_file(path, largest_record).and_then([](const std::string& json) {
         return parse_record(json);
     });
-    if (!record) return fail(unusable(path, record.error(), "give the job's id instead"));
-    return FoundRecord{std::move(*record), path};
+    if (record) return FoundRecord{std::move(*record), path};
+    if (holds_many_records(path)) {
+        return fail(
+            fmt::format("{0} holds many records; give the job's id, with --from={0}", path));
+    }
+    return fail(unusable(path, record.error(), "give the job's id instead"));
 }
 
 Result<Found> find_on_node(const std::string& dir, const JobId& id) {
@@ -113,10 +129,9 @@ Result<Found> find_on_node(const std::string& dir, const JobId& id) {
 
 Result<const StepRecord*> find_step(const Record& record, const std::string& name) {
     if (name.empty()) return nullptr;
-    const auto step = std::ranges::find(record.steps, name, &StepRecord::id);
-    if (step != record.steps.end()) return &*step;
+    if (const StepRecord* step = record.step(name)) return step;
     return fail(fmt::format("the record of job {} on {} has no step {}; leave the step out",
-                            record.job.id, record.job.node, name));
+                            record.job.id_text(), record.job.node, name));
 }
 
 }  // namespace highwater::cli

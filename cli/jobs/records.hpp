@@ -15,6 +15,12 @@ struct FoundRecord {
     Record record;
     std::string path;
     bool live = false;  // the job is still on this node
+
+    // A node knows only itself and one run.
+    [[nodiscard]] bool is_part_of_job() const {
+        return record.job.node_count > 1U || record.job.restart_count > 0U;
+    }
+    [[nodiscard]] bool is_part_of_ended_job() const { return !live && is_part_of_job(); }
 };
 
 // The argument JOB: an id, or else the path of a record.

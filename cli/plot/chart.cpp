@@ -5,25 +5,23 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/plot/node_bars.hpp"
+#include "cli/plot/page.hpp"
+#include "cli/plot/step_lanes.hpp"
 #include "cli/shell/table.hpp"
-#include "common/advice/advice.hpp"
 #include "common/render/report.hpp"
-#include "common/render/svg.hpp"
-#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
+namespace plot {
 namespace {
 
 using svg::Point, svg::Svg, svg::Tick, svg::size_ticks, svg::text_width, svg::time_ticks;
 
-constexpr double page_width = 880;
-constexpr double left = 72;
-constexpr double right = page_width - 28;
-constexpr double top = 122;
-constexpr double bottom = 402;
-constexpr double lanes_top = bottom + 52;
-constexpr double lane_height = 20;
-constexpr std::size_t most_lanes = 8;
+// Above the plot, the legend, the kills and the limit each have a row to themselves.
+constexpr double legend_row = 96;
+constexpr double kills_row = 124;
+constexpr double plot_top = 150;
+constexpr double plot_bottom = 430;
 
 // Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 // Vermilion is kept for the limit and for kills, and grey for what is not needed.
@@ -40,7 +38,6 @@ constexpr std::array kinds{
     Kind{"swapped out", &Breakdown::swap, R"(fill="#cc79a7")"},
     Kind{"cache (not needed)", &Breakdown::cache, R"(fill="#d9d9d9")"},
 };
-constexpr std::string_view quiet = R"(fill="#595959")";
 
 // The timeline keeps one point a slot, so the peak and the last reading may be missing from it.
 std::vector<Moment> points_of(const Usage& usage) {
@@ -60,21 +57,43 @@ std::vector<Moment> points_of(const Usage& usage) {
     return points;
 }
 
+// A kill is dated by the sample that found it in the kernel's log, when the victim's memory had
+// gone already. It took place at the top of the fall that came just before.
+WallTime time_of_kill(const OomVictim& victim, const std::vector<Moment>& points) {
+    constexpr Milliseconds found_within = 5s;
+    auto point = std::ranges::upper_bound(points, victim.time, {}, &Moment::time);
+    if (point == points.begin()) return victim.time;
+    const auto last = --point;
+    auto highest = last;
+    while (point != points.begin() && (point == last || victim.time - point->time < found_within)) {
+        const Bytes need = (--point)->held.need();
+        if (need > highest->held.need() && !same_level(need, highest->held.need())) highest = point;
+    }
+    return highest->time;
+}
+
+// What is said of the job, which may be more than one node's record can tell.
+struct Heading {
+    std::string title;
+    std::optional<Advice> advice;
+    std::vector<const StepRecord*> steps;
+    const Spread* spread = nullptr;
+};
+
 class Chart {
 public:
-    Chart(const Record& record, const StepRecord* step, std::vector<Moment> points)
+    Chart(const Record& record, const StepRecord* step, std::vector<Moment> points, Heading heading)
         : record_(record),
           step_(step),
           usage_(step != nullptr ? step->usage : record.usage),
           points_(std::move(points)),
+          heading_(std::move(heading)),
           limit_(usage_.limit ? usage_.limit : record.usage.limit),
           start_(points_.front().time),
           end_(points_.back().time) {
-        for (const StepRecord& each : record.steps) {
-            if (step != nullptr && step != &each) continue;
-            steps_.push_back(&each);
-            start_ = std::min(start_, each.started);
-            end_ = std::max(end_, each.updated);
+        for (const StepRecord* each : heading_.steps) {
+            start_ = std::min(start_, each->started);
+            end_ = std::max(end_, each->updated);
         }
         for (const OomVictim& victim : usage_.oom_victims) end_ = std::max(end_, victim.time);
         end_ = std::max(end_, start_ + 1ms);
@@ -88,28 +107,30 @@ public:
     }
 
     std::string draw() {
-        const std::string title = report_lines(record_, step_, Charset::utf8).front();
-        svg_.text({left, 30}, clipped(title, 88), R"(font-size="17" font-weight="bold")");
+        svg_.text({left, 30}, clipped(heading_.title, 88), R"(font-size="17" font-weight="bold")");
         svg_.text({left, 51}, subtitle(), quiet);
-        if (const auto process = peak_process_text(usage_, 80, Charset::utf8); !process.empty()) {
-            svg_.text({left, 69}, clipped("peak by " + process, 125), quiet);
-        }
+        const auto cause = peak_cause_text(record_, step_, 50, Charset::utf8, start_);
+        if (!cause.empty()) svg_.text({left, 69}, clipped("peak by " + cause, 130), quiet);
         draw_grid();
         draw_areas();
-        const double height = draw_steps();
+        double height = draw_steps();
         draw_limit();
         draw_kills();
         draw_peak();
-        return svg_.document({page_width, height}, title);
+        if (on_several_nodes()) height = draw_node_bars(svg_, *heading_.spread, height);
+        return svg_.document({page_width, height}, heading_.title);
     }
 
 private:
+    [[nodiscard]] bool on_several_nodes() const {
+        return heading_.spread != nullptr && heading_.spread->job.nodes.size() > 1;
+    }
     [[nodiscard]] double x_at(double seconds) const {
         return left + (right - left) * std::clamp(seconds / in_seconds(end_ - start_), 0.0, 1.0);
     }
     [[nodiscard]] double x_of(WallTime time) const { return x_at(in_seconds(time - start_)); }
     [[nodiscard]] double y_at(double bytes) const {
-        return bottom - (bottom - top) * std::min(1.0, bytes / sizes_.back().value);
+        return plot_bottom - (plot_bottom - plot_top) * std::min(1.0, bytes / sizes_.back().value);
     }
     [[nodiscard]] double y_of(Bytes size) const { return y_at(ratio(size, Bytes{1})); }
 
@@ -120,7 +141,7 @@ private:
         }
         if (record_.partial()) text += " so far";
         if (record_.source == Source::pss) text += "; sampled PSS";
-        if (const auto advice = advise(JobRecord::of(record_))) {
+        if (const auto& advice = heading_.advice) {
             text += fmt::format("; next time {}{}", advice->is_minimum() ? "at least " : "",
                                 option_text(advice->option));
         }
@@ -143,11 +164,13 @@ private:
         }
         for (const Tick& tick : time_ticks(end_ - start_)) {
             const double x = x_at(tick.value);
-            svg_.line({x, bottom}, {x, bottom + 5}, R"(stroke="#595959")");
-            svg_.text({x, bottom + 20}, tick.label, R"(text-anchor="middle")");
+            svg_.line({x, plot_bottom}, {x, plot_bottom + 5}, R"(stroke="#595959")");
+            svg_.text({x, plot_bottom + 20}, tick.label, R"(text-anchor="middle")");
         }
-        svg_.line({left, bottom}, {right, bottom}, R"(stroke="#595959")");
-        svg_.text({(left + right) / 2, bottom + 39}, "time since the start",
+        svg_.line({left, plot_bottom}, {right, plot_bottom}, R"(stroke="#595959")");
+        svg_.text({(left + right) / 2, plot_bottom + 39},
+                  on_several_nodes() ? "time since the start, on " + clipped(record_.job.node, 40)
+                                     : "time since the start",
                   fmt::format(R"(text-anchor="middle" {})", quiet));
     }
 
@@ -167,48 +190,26 @@ private:
             if (!present) continue;
             svg_.area(outline, kind.fill);
             const std::string_view name = record_.source == Source::pss ? "PSS" : kind.name;
-            svg_.box({legend, top - 37}, {12, 12}, kind.fill);
-            svg_.text({legend + 17, top - 26}, name);
-            legend += text_width(name) + 32;
+            legend = draw_legend_entry(svg_, {legend, legend_row}, name, kind.fill);
         }
     }
 
-    // Each step is a bar in the first lane that is free. Returns the height of the page.
+    // Returns the y below them.
     double draw_steps() {
-        std::vector<double> lane_ends;
-        std::uint64_t left_out = step_ != nullptr ? 0 : record_.steps_omitted;
-        for (const StepRecord* step : steps_) {
-            const double from = x_of(step->started);
-            const double to = std::max(from + 1, step->partial ? right : x_of(step->updated));
-            auto lane =
-                std::ranges::find_if(lane_ends, [&](double end) { return end <= from + 1; });
-            if (lane == lane_ends.end() && lane_ends.size() == most_lanes) {
-                ++left_out;
-                continue;
-            }
-            if (lane == lane_ends.end()) lane = lane_ends.insert(lane, 0);
-            *lane = to;
-
-            const double y =
-                lanes_top + lane_height * static_cast<double>(lane - lane_ends.begin());
-            svg_.box({from, y}, {to - from, lane_height - 4},
-                     R"(fill="#f0f0f0" stroke="#8c8c8c" rx="3")");
-            if (text_width(step->id) + 4 < to - from) {
-                svg_.text({(from + to) / 2, y + 12}, step->id,
-                          R"(text-anchor="middle" font-size="12")");
-            }
+        const StepRecord* at_peak = step_ == nullptr ? step_at_peak(record_) : nullptr;
+        std::vector<StepBar> bars;
+        for (const StepRecord* step : heading_.steps) {
+            const StepBar& bar = bars.emplace_back(
+                StepBar{step, x_of(step->started), step->partial ? right : x_of(step->updated),
+                        at_peak != nullptr && at_peak->id == step->id});
             if (step->id == "batch" || step->id == "extern") continue;
-            for (const double x : {from, to}) {
-                svg_.line({x, top}, {x, bottom}, R"(stroke="#8c8c8c" stroke-dasharray="2 3")");
+            for (const double x : {bar.from, bar.to}) {
+                svg_.line({x, plot_top}, {x, plot_bottom},
+                          R"(stroke="#8c8c8c" stroke-dasharray="2 3")");
             }
         }
-        double height = lanes_top + lane_height * static_cast<double>(lane_ends.size()) + 12;
-        if (!steps_.empty()) svg_.text({left - 8, lanes_top + 12}, "steps", R"(text-anchor="end")");
-        if (left_out > 0) {
-            svg_.text({left, height}, "and " + counted(left_out, "more step"), quiet);
-            height += lane_height;
-        }
-        return height;
+        return draw_step_lanes(svg_, std::move(bars), step_ != nullptr ? 0 : record_.steps_omitted,
+                               plot_bottom + 52);
     }
 
     void draw_limit() {
@@ -230,10 +231,10 @@ private:
     void draw_kills() {
         if (usage_.oom_kills.value_or(0) == 0) return;
         constexpr std::string_view stroke = R"(stroke="#d55e00" stroke-width="2")";
-        constexpr double y = top - 8;
+        constexpr double y = kills_row - 4;
         for (const OomVictim& victim : usage_.oom_victims) {
-            const double x = x_of(victim.time);
-            svg_.line({x, y + 8}, {x, bottom}, stroke);
+            const double x = x_of(time_of_kill(victim, points_));
+            svg_.line({x, y + 8}, {x, plot_bottom}, stroke);
             svg_.line({x - 4, y - 4}, {x + 4, y + 4}, stroke);
             svg_.line({x - 4, y + 4}, {x + 4, y - 4}, stroke);
         }
@@ -243,7 +244,7 @@ private:
             const OomVictim& first = usage_.oom_victims.front();
             words += ": " + clipped(printable(first.name, Charset::utf8), 30);
             if (*usage_.oom_kills > 1) words += " first";
-            x = x_of(first.time);
+            x = x_of(time_of_kill(first, points_));
         }
         label({x, y + 4}, words, R"(fill="#b34f00" font-weight="bold")");
     }
@@ -256,7 +257,7 @@ private:
     void draw_peak() {
         const Point at{x_of(peak_time()), y_of(usage_.need->estimate)};
         svg_.dot(at, 4.5, R"(stroke="#ffffff" stroke-width="1.5")");
-        label({at.x, std::max(top + 14, at.y - 7)}, "peak " + size_text(usage_.need->estimate),
+        label({at.x, std::max(plot_top + 14, at.y - 7)}, "peak " + size_text(usage_.need->estimate),
               R"(font-weight="bold")");
     }
 
@@ -264,7 +265,7 @@ private:
     const StepRecord* step_;
     const Usage& usage_;
     std::vector<Moment> points_;
-    std::vector<const StepRecord*> steps_;
+    Heading heading_;
     std::optional<Bytes> limit_;
     WallTime start_;
     WallTime end_;
@@ -272,17 +273,33 @@ private:
     Svg svg_;
 };
 
-}  // namespace
-
-Result<std::string> draw_chart(const Record& record, const StepRecord* step) {
+Result<std::string> draw(const Record& record, const StepRecord* step, Heading heading) {
     const Usage& usage = step != nullptr ? step->usage : record.usage;
     auto points = points_of(usage);
     if (!usage.need || points.empty()) {
         return fail(fmt::format(
             "the record of job {} has no timeline to plot; 'highwater show' gives what there is",
-            JobId::of(record.job).job_text()));
+            record.job.id_text()));
     }
-    return Chart(record, step, std::move(points)).draw();
+    return Chart(record, step, std::move(points), std::move(heading)).draw();
+}
+
+}  // namespace
+}  // namespace plot
+
+Result<std::string> draw_chart(const Record& record, const StepRecord* step) {
+    plot::Heading heading{
+        report_lines(record, step, Charset::utf8).front(), advise(JobRecord::of(record)), {}};
+    for (const StepRecord& each : record.steps) {
+        if (step == nullptr || step == &each) heading.steps.push_back(&each);
+    }
+    return plot::draw(record, step, std::move(heading));
+}
+
+Result<std::string> draw_chart(const Spread& spread, const std::optional<Advice>& advice) {
+    plot::Heading heading{spread.headline(), advice, {}, &spread};
+    for (const StepRecord& step : spread.steps) heading.steps.push_back(&step);
+    return plot::draw(*spread.fullest, spread.step, std::move(heading));
 }
 
 }  // namespace highwater::cli

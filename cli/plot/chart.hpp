@@ -3,12 +3,15 @@
 
 #include <string>
 
-#include "common/base/result.hpp"
-#include "common/record/record.hpp"
+#include "cli/jobs/spread.hpp"
+#include "common/advice/advice.hpp"
 
 namespace highwater::cli {
 
 // An SVG document, of one step or with none of the whole job. It fails if nothing was sampled.
 Result<std::string> draw_chart(const Record& record, const StepRecord* step);
+
+// The same for the fullest node, with the peaks of all the nodes below it.
+Result<std::string> draw_chart(const Spread& spread, const std::optional<Advice>& advice);
 
 }  // namespace highwater::cli

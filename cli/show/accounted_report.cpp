@@ -7,7 +7,6 @@
 #include "cli/shell/table.hpp"
 #include "common/advice/room.hpp"
 #include "common/render/advice_text.hpp"
-#include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -19,7 +18,7 @@ std::string job_headline(const JobRecord& job, bool cut_short) {
     const JobAccount& account = *job.account;
     const Record& node = job.fullest();
     const std::string subject =
-        fmt::format("job {} on {}", JobId::of(job.facts()).job_text(), account.node_list);
+        fmt::format("job {} on {}", job.facts().id_text(), account.node_list);
     if (!node.usage.need) return subject + ": its memory was not measured";
 
     const Bytes need = node.usage.need->estimate;
@@ -45,8 +44,7 @@ std::string job_headline(const JobRecord& job, bool cut_short) {
 
 std::string step_headline(const JobRecord& job, const StepRecord& step) {
     const StepAccount& account = *step.account;
-    const std::string subject =
-        fmt::format("step {}.{}", JobId::of(job.facts()).job_text(), step.id);
+    const std::string subject = fmt::format("step {}.{}", job.facts().id_text(), step.id);
     if (!account.largest_task) return subject + ": its memory was not measured";
     return fmt::format("{} needed {}{}{}", subject, step.out_of_memory() ? "at least " : "",
                        size_text(*account.largest_task),
@@ -69,15 +67,16 @@ std::vector<const StepRecord*> worth_listing(const Record& node) {
 void add_steps(Lines& lines, const std::vector<const StepRecord*>& steps) {
     if (steps.empty()) return;
     std::vector<Cells> rows{
-        {"STEP", "STATE", "NODES", "TASKS", "MAX TASK", "ALL TASKS", "JOB ON NODE"}};
+        {"STEP", "NAME", "STATE", "NODES", "TASKS", "MAX TASK", "ALL TASKS", "JOB ON NODE"}};
     for (const StepRecord* step : steps) {
         const StepAccount& its = *step->account;
-        rows.push_back({step->id, its.state, std::to_string(its.nodes), std::to_string(its.tasks),
+        rows.push_back({step->id, clipped(step->name.value_or("-"), 16), its.state,
+                        std::to_string(its.nodes), std::to_string(its.tasks),
                         size_cell(its.largest_task), size_cell(its.all_tasks),
                         size_cell(its.job_on_node)});
     }
     std::string_view label = "steps";
-    for (const std::string& row : aligned(rows, "<<>>>>>")) {
+    for (const std::string& row : aligned(rows, "<<<>>>>>")) {
         lines.push_back(labelled(std::exchange(label, ""), row));
     }
 }

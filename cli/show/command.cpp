@@ -1,18 +1,19 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <functional>
-#include <set>
 
 #include "cli/jobs/records.hpp"
+#include "cli/jobs/whole_job.hpp"
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
 #include "cli/show/accounted_report.hpp"
 #include "cli/show/export.hpp"
-#include "common/advice/series.hpp"
-#include "common/slurm/accounting.hpp"
+#include "cli/show/nodes_report.hpp"
+#include "common/render/advice_text.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -42,36 +43,82 @@ public:
                 return show_record(found, "file");
             });
         }
-        if (from == "accounting") return show_accounting();
+        const JobId& id = *target_.id;
+        if (from == "accounting") return show_accounting(ask_accounting(id, options_.timeout));
+        if (from == "history") {
+            const auto accounted = ask_accounting(id, options_.timeout);
+            return show_nodes(find_in_history(history(), id, accounted), "history");
+        }
+        if (!from.empty() && from != "node") return show_nodes(find_in_archive(from, id), "file");
 
         const std::string dir = state_folder(options_.dir);
-        const auto found = find_on_node(dir, *target_.id);
+        auto found = find_on_node(dir, id);
         if (!found) return fail(found.error());
-        if (from == "node" && !*found) {
+        if (from == "node") {
+            if (*found) return show_record(**found, "node");
             return fail(
                 fmt::format("job {} has no record in {}; try its own node, or leave --from out",
-                            target_.id->job_text(), dir));
+                            id.job_text(), dir));
         }
         // A step that is not in the record may have run on another node.
-        if (from.empty() && (!*found || !find_step((*found)->record, target_.step()))) {
-            return show_accounting();
-        }
-        auto shown = show_record(**found, "node");
-        if (shown && accounting_follows((*found)->record)) {
-            print("\n");
-            if (const auto rest = show_accounting(); !rest) complain(rest.error().message);
-        }
-        return shown;
+        if (*found && !find_step((*found)->record, id.step)) found->reset();
+        if (*found && (notation_ || !(*found)->is_part_of_job()))
+            return show_record(**found, "node");
+        return show_from_afar(*found);
     }
 
 private:
-    // A node knows only itself and one run, and a person wants the advice for the whole job.
-    [[nodiscard]] bool accounting_follows(const Record& record) const {
-        return target_.id && options_.from.empty() && !notation_ &&
-               (record.job.node_count > 1U || record.job.restart_count > 0U);
+    static const std::string& history() { return this_site().settings.history; }
+
+    // The history tells the most, if it has every node. Otherwise what there is of the nodes' own
+    // records comes first, and accounting gives the rest and the advice.
+    Result<> show_from_afar(const std::optional<FoundRecord>& here) const {
+        const JobId& id = *target_.id;
+        const auto accounted = ask_accounting(id, options_.timeout);
+        Result<WholeJob> whole = fail(Error{"", ESRCH});
+        if (may_use_history(accounted) && !(here && here->live)) {
+            whole = find_in_history(history(), id, accounted);
+        }
+        const bool usable = whole && Spread::of(whole->job, id.step);
+        if (usable && (whole->unrecorded == 0 || !accounted)) return show_nodes(whole, "history");
+        if (!whole && whole.error().code != ESRCH && accounted) complain(whole.error().message);
+        if (notation_ || (!here && !usable)) return show_accounting(accounted);
+
+        auto shown = here ? show_record(*here, "node", false) : show_nodes(whole, "history", false);
+        print("\n");
+        if (const auto rest = show_accounting(accounted); !rest) complain(rest.error().message);
+        return shown;
     }
 
-    Result<> show_record(const FoundRecord& found, std::string_view origin) const {
+    // A script of root's must not act on figures that the job's owner can edit, unless it asks to.
+    [[nodiscard]] bool may_use_history(const Result<Accounted>& accounted) const {
+        const bool own = !accounted || accounted->runs.back().facts().uid == geteuid();
+        return own || (geteuid() == 0 && !notation_);
+    }
+
+    Result<> show_nodes(const Result<WholeJob>& whole, std::string_view origin,
+                        bool with_advice = true) const {
+        if (!whole) return fail(whole.error());
+        const auto spread = Spread::of(whole->job, target_.step());
+        if (!spread) return fail(spread.error());
+        if (notation_) {
+            const StepRecord* step = spread->largest->step(target_.step());
+            print(exported({whole->job, step, std::string(origin), suggestion_of(whole->advice)},
+                           *notation_));
+            return {};
+        }
+        Lines lines = nodes_lines(*whole, *spread, charset_);
+        if (whole->advice && with_advice) {
+            lines.push_back(labelled("next time", advice_text(*whole->advice)));
+        }
+        const std::string source = origin == "file" ? "the records in " : "its owner's history in ";
+        lines.push_back(labelled("source", printable(source + whole->path, charset_)));
+        print_report(lines);
+        return {};
+    }
+
+    Result<> show_record(const FoundRecord& found, std::string_view origin,
+                         bool with_advice = true) const {
         const Record& record = found.record;
         const auto step = find_step(record, target_.step());
         if (!step) return fail(step.error());
@@ -83,7 +130,7 @@ private:
             return {};
         }
         Lines lines = report_lines(record, *step, charset_, found.live);
-        if (accounting_follows(record) && lines.back().starts_with("  next time")) lines.pop_back();
+        if (!with_advice && lines.back().starts_with("  next time")) lines.pop_back();
         const auto add = [&](std::string_view label, const std::string& text) {
             lines.push_back(labelled(label, printable(text, charset_)));
         };
@@ -91,47 +138,15 @@ private:
             add("now", fmt::format("running, and needs {}", size_text(now->held.need())));
         }
         if (record.job.name) {
-            add("job", fmt::format("{} '{}'", JobId::of(record.job).job_text(), *record.job.name));
+            add("job", fmt::format("{} '{}'", record.job.id_text(), *record.job.name));
         }
+        if (*step != nullptr && (*step)->name) add("step", *(*step)->name);
         add("source", (origin == "file" ? "the file " : "this node's record, ") + found.path);
         print_report(lines);
         return {};
     }
 
-    struct Accounted {
-        std::vector<JobRecord> runs;     // more than one if the job was requeued
-        std::set<std::uint32_t> family;  // with the rest of its array or heterogeneous job
-    };
-
-    Result<Accounted> ask_accounting() const {
-        const JobId& id = *target_.id;
-        const RunQuery query{
-            .ids = {id.job_text()}, .time_limit = options_.timeout, .with_running_steps = id};
-        Accounted found;
-        const auto asked = for_each_run(query, SiteHabits::of(this_site()), [&](JobRecord&& run) {
-            found.family.insert(run.facts().id);
-            if (id.names(run.facts()) && !run.largest().steps.empty()) {
-                found.runs.push_back(std::move(run));
-            }
-        });
-        if (!asked) return fail(asked.error());
-        if (found.family.empty()) return fail(no_such_job(id.job_text()));
-        if (!found.runs.empty()) return found;
-        return fail(fmt::format("job {} has not run a step; {}", id.job_text(),
-                                found.family.size() > 1 ? "for an array use 'highwater advise'"
-                                                        : "ask again once it has"));
-    }
-
-    static std::optional<Advice> advise_on_runs(const std::vector<JobRecord>& runs) {
-        if (runs.size() == 1 || runs.back().running) return advise(runs.back());
-        Series series;
-        for (const JobRecord& run : runs) series.add("", run, advise(run));
-        const auto highest = series.advice();
-        return highest ? std::optional(highest->advice) : std::nullopt;
-    }
-
-    Result<> show_accounting() const {
-        const auto found = ask_accounting();
+    Result<> show_accounting(const Result<Accounted>& found) const {
         if (!found) return fail(found.error());
         const JobRecord& job = found->runs.back();
         const auto step = find_step(job.largest(), target_.step());
@@ -186,14 +201,16 @@ Action declare_show(CLI::App& command) {
         "Examples:\n"
         "  highwater show 123\n"
         "  highwater show 123_4.0 --format=json\n"
+        "  highwater show 123 --from=/var/log/highwater/n1.jsonl\n"
         "  eval \"$(highwater show --from=node --format=env)\"    # in an Epilog");
     const auto options = std::make_shared<ShowOptions>();
     add_job(command, options->job);
     add_choice(command, "--format", options->format, "text (the default), json or env",
                {"text", "json", "env"})
         ->type_name("FORMAT");
-    add_choice(command, "--from", options->from, "Use only this: node or accounting",
-               {"node", "accounting"})
+    command
+        .add_option("--from", options->from,
+                    "Use only this: node, history, accounting or an archive's path")
         ->type_name("SOURCE");
     add_timeout(command, options->timeout);
     add_dir(command, options->dir);

@@ -61,7 +61,7 @@ public:
             return in_seconds(value.time_since_epoch());
         } else if constexpr (std::is_enum_v<T>) {
             return name_of(value);
-        } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+        } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
             return value;
         } else {
             Writer writer;
@@ -138,15 +138,48 @@ private:
     }
 };
 
+// The record that stands for the job, with the kills on all its nodes. For a step, it is that of
+// the step's node, with the step's figures.
+Record exported_record(const JobExport& shown) {
+    Record record = shown.job.largest();
+    if (const StepRecord* step = shown.step) {
+        for (const Record& node : shown.job.nodes) {
+            if (node.step(step->id) == step) record = node;
+        }
+        record.usage = step->usage;
+        record.steps = {*step};
+        return record;
+    }
+    auto& victims = record.usage.oom_victims;
+    for (const Record& node : shown.job.nodes) {
+        if (node.job.node == record.job.node) continue;
+        record.usage.oom_kills = sum_of_known(record.usage.oom_kills, node.usage.oom_kills);
+        victims.insert(victims.end(), node.usage.oom_victims.begin(), node.usage.oom_victims.end());
+    }
+    victims.resize(std::min(victims.size(), most_victims));
+    return record;
+}
+
+struct NodeSummary {
+    const Record* node;
+};
+
+void keys(auto& key, const NodeSummary& summary) {
+    const Record& node = *summary.node;
+    key("node", node.job.node);
+    key.need(node.usage.need);
+    key("requested_bytes", node.job.requested);
+    key("peak_process", node.usage.peak_process);
+    key("peak_step", node.peak_step);
+    key("oom_kills", node.usage.oom_kills);
+    key("oom_victims", node.usage.oom_victims);
+}
+
 // Every key is present whatever the origin, for the sake of scripts under `set -u`.
 void write_export(auto& key, const JobExport& shown) {
     const StepRecord* step = shown.step;
-    Record record = shown.job.largest();
-    if (step != nullptr) {
-        record.usage = step->usage;
-        record.steps = {*step};
-    }
-    keys(key, std::as_const(record));
+    const Record record = exported_record(shown);
+    keys(key, record);
     keys(key, shown.suggestion);
 
     std::optional<std::string> state;
@@ -156,7 +189,7 @@ void write_export(auto& key, const JobExport& shown) {
     if (step != nullptr && step->account) {
         state = step->account->state;
         upper_bound = step->account->tasks > step->account->nodes;
-    } else if (account) {
+    } else if (account && step == nullptr) {
         state = account->state;
         upper_bound = account->need_is_upper_bound;
     }
@@ -169,8 +202,17 @@ void write_export(auto& key, const JobExport& shown) {
     key("step", step != nullptr ? std::optional(step->id) : std::nullopt);
     key("state", state);
     key("node_list", account ? std::optional(account->node_list) : std::nullopt);
-    key("gatherer", account ? std::optional(account->gatherer) : std::nullopt);
+    const bool from_accounting = shown.origin == "accounting";
+    key("gatherer", account && from_accounting ? std::optional(account->gatherer) : std::nullopt);
     key("out_of_memory", out_of_memory);
+
+    std::vector<NodeSummary> nodes;
+    for (const Record& node : shown.job.nodes) {
+        if (!from_accounting) nodes.push_back({&node});
+    }
+    key("fullest_node", shown.job.fullest().job.node);
+    key("imbalance", shown.job.imbalance());
+    key("nodes", nodes);
 }
 
 struct Damaged {

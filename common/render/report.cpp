@@ -11,6 +11,16 @@
 namespace highwater {
 namespace {
 
+std::string shortened(std::string_view words, std::size_t width, Charset charset) {
+    std::string text = printable(words, charset);
+    if (text.size() <= width) return text;
+    const auto continues = [&] {
+        return (static_cast<unsigned char>(text[width]) & 0xc0U) == 0x80;
+    };
+    while (width > 0 && continues()) --width;  // not within a UTF-8 character
+    return text.substr(0, width) + "...";
+}
+
 class Report {
 public:
     Report(const Record& record, const StepRecord* step, Charset charset, bool running = false)
@@ -25,20 +35,28 @@ public:
 
         Lines lines{headline()};
         add(lines, "killed", killed() ? kills() : "");
+        const std::string advice = next_time();
+        const Lines more = details(longest_report - lines.size() - (advice.empty() ? 0 : 1));
+        lines.insert(lines.end(), more.begin(), more.end());
+        add(lines, "next time", advice);
+        return lines;
+    }
+
+    [[nodiscard]] Lines details(std::size_t room, std::optional<WallTime> start = {}) const {
+        Lines lines;
         add(lines, "over time", over_time());
         add(lines, "at peak", at_peak());
-        add(lines, "peak by", peak_process_text(usage_, 60, charset_));
+        add(lines, "peak by", peak_cause_text(record_, step_, 60, charset_, start));
         const auto others_at = static_cast<std::ptrdiff_t>(lines.size());
         const std::string files = squeezed() ? "" : files_text(record_, usage_);
         add(lines, files.empty() ? "cache" : "files", files.empty() ? cache() : files);
         add(lines, "NUMA", remote_memory());
         add(lines, "bounds", bounds());
         add(lines, "note", caveat());
-        add(lines, "next time", next_time());
 
-        // Of nine possible lines between the headline and the advice, this one gives way.
+        // Of eight possible lines, this one gives way.
         Lines others;
-        if (lines.size() < longest_report) add(others, "largest", largest());
+        if (lines.size() < room) add(others, "largest", largest());
         lines.insert(lines.begin() + others_at, others.begin(), others.end());
         return lines;
     }
@@ -70,8 +88,9 @@ private:
 
     [[nodiscard]] std::string subject() const {
         const JobFacts& job = record_.job;
-        const std::string what = step_ != nullptr ? fmt::format("step {}.{}", job.id, step_->id)
-                                                  : fmt::format("job {}", job.id);
+        const std::string what = step_ != nullptr
+                                     ? fmt::format("step {}.{}", job.id_text(), step_->id)
+                                     : fmt::format("job {}", job.id_text());
         const std::string others =
             on_many_nodes() ? fmt::format(" (1 of {} nodes)", *job.node_count) : "";
         return printable(fmt::format("{} on {}{}", what, job.node, others), charset_);
@@ -238,7 +257,7 @@ private:
     [[nodiscard]] std::string next_time() const {
         if (on_many_nodes()) {
             return fmt::format("'highwater show {}' weighs all its nodes once it has ended",
-                               record_.job.id);
+                               record_.job.id_text());
         }
         if (!advice_) return {};
         const bool one_of_several = step_ != nullptr && record_.steps.size() == 1 &&
@@ -269,22 +288,47 @@ Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
     return Report(record, &step, charset).on_kills();
 }
 
-std::string peak_process_text(const Usage& usage, std::size_t width, Charset charset) {
-    if (!usage.peak_process) return {};
-    const PeakProcess& process = *usage.peak_process;
-    std::string command = printable(process.command.value_or(process.name), charset);
-    if (command.size() > width) {
-        const auto continues = [&] {
-            return (static_cast<unsigned char>(command[width]) & 0xc0U) == 0x80;
-        };
-        while (width > 0 && continues()) --width;  // not within a UTF-8 character
-        command = command.substr(0, width) + "...";
+Lines detail_lines(const Record& record, const StepRecord* step, Charset charset, WallTime start) {
+    if (!(step != nullptr ? step->usage : record.usage).need) return {};
+    return Report(record, step, charset).details(longest_report, start);
+}
+
+const StepRecord* step_at_peak(const Record& record) {
+    if (record.peak_step) return record.step(*record.peak_step);
+    const StepRecord* largest = nullptr;
+    const auto& peak = record.usage.peak;
+    for (const StepRecord& step : record.steps) {
+        const bool running = peak && step.started <= peak->time && peak->time <= step.updated;
+        if (running &&
+            (largest == nullptr || estimate_of(step.usage) > estimate_of(largest->usage))) {
+            largest = &step;
+        }
     }
-    std::string text =
-        fmt::format("{} (pid {}, {})", command, process.pid, size_text(process.size));
-    if (usage.peak && !usage.timeline.empty()) {
-        const Milliseconds after = usage.peak->time - usage.timeline.front().time;
-        text += ", after " + duration_text(std::max(after, 0ms));
+    return record.steps_omitted == 0 ? largest : nullptr;
+}
+
+std::string step_text(const StepRecord& step, Charset charset) {
+    const std::string text = "step " + printable(step.id, charset);
+    if (!step.name || step.name == step.id) return text;
+    return fmt::format("{} '{}'", text, shortened(*step.name, 30, charset));
+}
+
+std::string peak_cause_text(const Record& record, const StepRecord* step, std::size_t width,
+                            Charset charset, std::optional<WallTime> start) {
+    const Usage& usage = step != nullptr ? step->usage : record.usage;
+    Lines parts;
+    if (const auto& process = usage.peak_process) {
+        parts.push_back(fmt::format(
+            "{} (pid {}, {})", shortened(process->command.value_or(process->name), width, charset),
+            process->pid, size_text(process->size)));
+    }
+    if (const StepRecord* its = step == nullptr ? step_at_peak(record) : nullptr) {
+        parts.push_back(step_text(*its, charset));
+    }
+    std::string text = joined(parts, " in ");
+    if (!start && !usage.timeline.empty()) start = usage.timeline.front().time;
+    if (!text.empty() && usage.peak && start) {
+        text += ", after " + duration_text(std::max(usage.peak->time - *start, 0ms));
     }
     return text;
 }

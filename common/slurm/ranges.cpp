@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <set>
+
 #include "common/base/text.hpp"
 
 namespace highwater {
@@ -51,6 +54,24 @@ std::optional<Names> take_item(std::string_view& list, std::size_t most) {
     return names;
 }
 
+// A number with its digits, which may start with zeros.
+using Numbered = std::pair<std::uint32_t, std::string>;
+
+std::string ranges_text(const std::set<Numbered>& numbers) {
+    Names ranges;
+    for (auto first = numbers.begin(); first != numbers.end();) {
+        auto last = first;
+        auto next = std::next(first);
+        while (next != numbers.end() &&
+               next->second == fmt::format("{:0{}}", last->first + 1, first->second.size())) {
+            last = next++;
+        }
+        ranges.push_back(last == first ? first->second : first->second + "-" + last->second);
+        first = next;
+    }
+    return numbers.size() == 1 ? ranges.front() : "[" + joined(ranges, ",") + "]";
+}
+
 }  // namespace
 
 std::optional<Names> expand_ranges(std::string_view list, std::size_t most) {
@@ -61,6 +82,21 @@ std::optional<Names> expand_ranges(std::string_view list, std::size_t most) {
         if (!names->front().empty()) all.insert(all.end(), names->begin(), names->end());
     }
     return all;
+}
+
+std::string fold_ranges(const Names& names) {
+    std::set<std::string> items;
+    std::map<std::string, std::set<Numbered>> by_prefix;
+    for (const std::string& name : names) {
+        const std::size_t digits = name.find_last_not_of("0123456789") + 1;
+        if (const auto number = parse_number<std::uint32_t>(name.substr(digits))) {
+            by_prefix[name.substr(0, digits)].emplace(*number, name.substr(digits));
+        } else {
+            items.insert(name);
+        }
+    }
+    for (const auto& [prefix, numbers] : by_prefix) items.insert(prefix + ranges_text(numbers));
+    return joined({items.begin(), items.end()}, ",");
 }
 
 }  // namespace highwater

@@ -12,4 +12,7 @@ namespace highwater {
 // has more than `most` names.
 std::optional<std::vector<std::string>> expand_ranges(std::string_view list, std::size_t most);
 
+// The reverse: each name once, in order, and those that end with a number as ranges.
+std::string fold_ranges(const std::vector<std::string>& names);
+
 }  // namespace highwater

@@ -125,6 +125,7 @@ StepRecord step_record_of(const SacctStep& step, const SacctJob& job, const Site
     const Forwarded& forwarded = figures.forwarded;
     StepRecord record;
     record.id = step.id;
+    if (!step.name.empty()) record.name = step.name;
     record.started = step.started.value_or(WallTime{});
     record.updated = step.ended.value_or(wall_now());
     record.partial = step.running();
@@ -313,6 +314,8 @@ JobRecord record_of(const SacctJob& job, const SiteHabits& site) {
     node.job = job.facts;
     node.job.node = job.node_list;
     node.job.node_count = job.nodes;
+    if (!job.account.empty()) node.job.account = job.account;
+    if (!job.partition.empty()) node.job.partition = job.partition;
     node.job.requested = job.memory_per_node();
     if (const auto option = option_of(job)) {
         if (option->per == Per::cpu) node.job.requested_per_cpu = option->size;

@@ -63,9 +63,9 @@ Bytes expire_live_jobs(const Descriptor& live, WallTime now) {
     return size;
 }
 
-// Records wait here while the archive is out of reach, in up to half of the space.
-Bytes expire_spool(const Descriptor& root, Bytes most, WallTime now) {
-    const auto spool = open_inside(root, layout::spool, O_RDONLY | O_DIRECTORY);
+// Records wait here while the archive or the history is out of reach, in up to half of the space.
+Bytes expire_spool(const Descriptor& root, const layout::Spool& which, Bytes most, WallTime now) {
+    const auto spool = open_inside(root, which.folder, O_RDONLY | O_DIRECTORY);
     if (!spool) return {};
     Bytes size;
     for (const Entry& record : newest_first(*spool, false, now)) {
@@ -97,7 +97,10 @@ void expire(const std::string& dir, const Retention& keep) {
     const WallTime now = wall_now();
     if (can_wait(*state, now)) return;
 
-    Bytes size = expire_live_jobs(state->live, now) + expire_spool(state->root, keep.size / 2, now);
+    // A record that is in both spools is one file.
+    Bytes size = expire_live_jobs(state->live, now) +
+                 std::max(expire_spool(state->root, layout::archive_spool, keep.size / 2, now),
+                          expire_spool(state->root, layout::history_spool, keep.size / 2, now));
     std::uint64_t count = 0;
     for (const Entry& job : newest_first(state->jobs, true, now)) {
         size += job.size;

@@ -8,10 +8,10 @@
 
 #include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
-#include "common/store/archive.hpp"
 #include "common/store/folding.hpp"
 #include "common/store/runs.hpp"
 #include "common/store/safe_folder.hpp"
+#include "common/store/spool.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater {
@@ -34,8 +34,20 @@ Result<> write_job_files(const Descriptor& folder, const Record& record) {
     return written;
 }
 
+Result<> spool_record(const LockedState& state, const Descriptor& job_folder, const JobFacts& job,
+                      const CloseJob& request) {
+    const std::string name = layout::spooled_record(job.id, std::chrono::system_clock::now());
+    Result<> spooled;
+    if (!request.archive.empty()) {
+        spooled = add_to_spool(state.root, layout::archive_spool, job_folder, name);
+    }
+    if (!spooled || request.history.empty()) return spooled;
+    return add_to_spool(state.root, layout::history_spool, job_folder,
+                        SpooledFor{job.uid, request.gid}.name(name));
+}
+
 Result<> publish(const LockedState& state, const Record& record,
-                 const std::optional<ClosedMark>& mark, bool archive) {
+                 const std::optional<ClosedMark>& mark, const CloseJob& request) {
     const std::string job = layout::job_folder(record.job.id);
     remove_folder(state.jobs, layout::draft);
     const auto folder = open_private_folder(state.jobs, layout::draft, record.job.uid);
@@ -48,7 +60,7 @@ Result<> publish(const LockedState& state, const Record& record,
         written = fail_call("create", layout::path(layout::jobs, job));
     }
     if (!written) remove_folder(state.jobs, layout::draft);
-    return written && archive ? add_to_spool(state.root, *folder, record.job.id) : written;
+    return written ? spool_record(state, *folder, record.job, request) : written;
 }
 
 // A writer that was killed between publishing a run and clearing up has left its step files.
@@ -111,7 +123,7 @@ Result<> close_job(const CloseJob& request, const StillQueued& still_queued) {
             if (!request.partition.empty()) run.job.partition = request.partition;
             mark = {BootTime::of(request.asked), request.job_start};
         }
-        if (auto published = publish(*state, run, mark, !request.archive.empty()); !published) {
+        if (auto published = publish(*state, run, mark, request); !published) {
             return published;
         }
     }

@@ -10,6 +10,7 @@ test(
     'common_test',
     'cgroup_test.cpp',
     'helper_keeper_test.cpp',
+    'history_test.cpp',
     'model_test.cpp',
     'options_test.cpp',
     'orphan_test.cpp',

@@ -95,6 +95,24 @@ TEST_CASE("a job's need is the highest that its steps saw, never their sum") {
     CHECK(job.steps.size() == 2);
 }
 
+TEST_CASE("a report names the step, the command and the time of the peak") {
+    const auto step = [](const std::string& id, const std::string& command, std::uint64_t size) {
+        Record record = step_record(id, 300, WallTime(1h));
+        record.steps[0].name = command;
+        record.usage.peak_process = {42, command, command + " -x", mib(size)};
+        record.peak_step = id;
+        return record;
+    };
+    Record job = step("batch", "bash", 4);
+    merge_into(job, step("0", "sort", 290));
+    merge_into(job, step("1", "tee", 2));
+    job.job.array_id = 8;
+    job.job.array_task = 3;
+    const std::string text = report(parse_record(to_json(job)).value());
+    CHECK(text.starts_with("job 8_3 on n1"));
+    CHECK(mentions(text, "peak by     sort -x (pid 42, 290M) in step 0 'sort', after 1s"));
+}
+
 TEST_CASE("of very many steps, a record lists the largest") {
     Record job = step_record("batch", 1);
     for (unsigned step = 0; step < 100; ++step)

@@ -10,6 +10,7 @@ test(
     'output_test.cpp',
     'site_test.cpp',
     'waste_test.cpp',
+    'whole_job_test.cpp',
     cpp_args: '-DHIGHWATER_MAIL="@0@"'.format(meson.project_build_root() / 'cli/mail/highwater-mail'),
     dependencies: [cli, catch_main],
   ),

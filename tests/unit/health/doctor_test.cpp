@@ -128,6 +128,19 @@ TEST_CASE("a state folder may be absent, but not open to others") {
     std::filesystem::remove(node.context.settings.dir);
 }
 
+TEST_CASE("a history must be there, and sticky") {
+    FakeNode node({});
+    node.context.settings.dir = node.tree / "state";
+    const std::string& history = node.context.settings.history = node.tree / "history";
+    CHECK(mentions(at(Level::failed, check_state_folder(node.context)), "-m 1777 " + history));
+    std::filesystem::create_directory(history);
+    std::filesystem::permissions(history, std::filesystem::perms::all);
+    CHECK(mentions(at(Level::failed, check_state_folder(node.context)), "sticky"));
+    std::filesystem::permissions(history, std::filesystem::perms::sticky_bit,
+                                 std::filesystem::perm_options::add);
+    CHECK(mentions(at(Level::ok, check_state_folder(node.context)), history));
+}
+
 TEST_CASE("stuck helpers and a slurmd short of threads are failures") {
     const FakeNode node({});
     const std::string watching =

@@ -1,0 +1,82 @@
+#include "common/store/history_reader.hpp"
+
+#include <set>
+
+#include "common/store/acting_as.hpp"
+#include "common/store/history_folder.hpp"
+#include "common/store/layout.hpp"
+
+namespace highwater {
+namespace {
+
+class HistoryReader {
+public:
+    HistoryReader(const Whereabouts& where, RecordSearch& search)
+        : where_(where), search_(search), missing_(where.nodes.begin(), where.nodes.end()) {}
+
+    // A record is filed under the day on which it arrived, which can be long after its job ended.
+    void read_folder(const Result<Owned>& folder) {
+        if (!folder) return;
+        std::set<std::string> days;
+        for (const std::string& name : names_in(folder->file)) {
+            if (auto day = layout::day_in(name)) days.insert(std::move(*day));
+        }
+        for (auto day = days.lower_bound(layout::day_folder(where_.since));
+             day != days.end() && !done(); ++day) {
+            read_day(*folder, *day);
+        }
+    }
+
+    [[nodiscard]] bool done() const { return !where_.nodes.empty() && missing_.empty(); }
+
+private:
+    // The nodes' files go only once the day is packed, so in this order no record is missed.
+    void read_day(const Owned& folder, const std::string& day) {
+        if (const auto loose = folder.open_folder(day); is_there(loose)) {
+            auto names = where_.nodes.empty() ? names_in(loose->file) : std::vector<std::string>{};
+            for (const std::string& node : missing_) names.push_back(layout::node_file(node));
+            for (const std::string& name : names) {
+                const auto lines = loose->open(name, O_RDONLY);
+                if (is_there(lines)) search_.read(lines->file, lines->path);
+            }
+        }
+        const auto packed = folder.open(layout::packed_day(day), O_RDONLY);
+        if (is_there(packed)) search_.read_sorted(packed->file, packed->path);
+
+        std::erase_if(search_.records, [&](const Record& record) {
+            return record.job.uid != where_.owner ||
+                   (!record.steps.empty() && record.steps.front().started < where_.since);
+        });
+        for (const Record& record : search_.records) {
+            if (!record.steps.empty()) missing_.erase(record.job.node);
+        }
+    }
+
+    bool is_there(const Result<Owned>& opened) {
+        if (!opened && opened.error().code != ENOENT) search_.note(opened.error());
+        return opened.has_value();
+    }
+
+    const Whereabouts& where_;
+    RecordSearch& search_;
+    std::set<std::string> missing_;
+};
+
+}  // namespace
+
+Result<> search_history(const std::string& history, const Whereabouts& where,
+                        RecordSearch& search) {
+    auto top = open_file(history, O_RDONLY | O_DIRECTORY);
+    if (!top) return fail(top.error());
+    const ActingAs owner(where.owner, squashed_root);
+    if (!owner.result()) return owner.result();
+
+    const Owned all{std::move(*top), history, where.owner};
+    HistoryReader reader(where, search);
+    reader.read_folder(all.open_folder(layout::user_folder(where.owner)));
+    if (reader.done()) return {};
+    for (const std::string& name : spare_folders(all)) reader.read_folder(all.open_folder(name));
+    return {};
+}
+
+}  // namespace highwater

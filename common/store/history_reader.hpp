@@ -1,0 +1,22 @@
+// Finds a job's records in the history. Their owner can edit them, so nothing that root does may
+// rest on them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/store/record_lines.hpp"
+
+namespace highwater {
+
+// All but the owner may be unknown, and more files are then read.
+struct Whereabouts {
+    uid_t owner = 0;
+    std::vector<std::string> nodes = {};
+    WallTime since = {};  // a record of steps that began earlier is another run's
+};
+
+// Reads as the owner. The error's code is EPERM for anyone else but root.
+Result<> search_history(const std::string& history, const Whereabouts& where, RecordSearch& search);
+
+}  // namespace highwater
