@@ -21,6 +21,7 @@ using Action = std::function<Result<Status>()>;
 Action declare_show(CLI::App& command);
 Action declare_top(CLI::App& command);
 Action declare_plot(CLI::App& command);
+Action declare_backtest(CLI::App& command);
 Action declare_advise(CLI::App& command);
 Action declare_waste(CLI::App& command);
 Action declare_metrics(CLI::App& command);

@@ -29,6 +29,7 @@ Result<Status> dispatch(int count, const char* const* words) {
     add("show", declare_show);
     add("top", declare_top);
     add("plot", declare_plot);
+    add("backtest", declare_backtest);
     add("advise", declare_advise);
     add("waste", declare_waste);
     add("metrics", declare_metrics);

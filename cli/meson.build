@@ -1,13 +1,14 @@
 cli11 = dependency('CLI11', include_type: 'system')
 
 cli_sources = files(
+  'advise/apply.cpp',
   'advise/command.cpp',
   'advise/report.cpp',
   'advise/runs.cpp',
   'jobs/accounted.cpp',
+  'jobs/node_spread.cpp',
   'jobs/records.cpp',
   'jobs/running.cpp',
-  'jobs/spread.cpp',
   'jobs/whole_job.cpp',
   'options.cpp',
   'plot/chart.cpp',
@@ -25,7 +26,17 @@ cli_sources = files(
 )
 cli_dependencies = [common_client, json, cli11]
 cli_args = []
-foreach folder : ['node', 'top', 'waste', 'mail', 'metrics', 'cgroups', 'leak', 'doctor']
+foreach folder : [
+  'node',
+  'top',
+  'waste',
+  'mail',
+  'backtest',
+  'metrics',
+  'cgroups',
+  'leak',
+  'doctor',
+]
   subdir(folder)
 endforeach
 

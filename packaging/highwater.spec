@@ -28,7 +28,7 @@ cgroups that jobs left behind and daemons that leak.
 %setup -q -n highwater
 
 %build
-# The build turns immediate binding off again for the two plugins, which cannot have it.
+# The build turns immediate binding off again for the plugins, which cannot have it.
 export CXXFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}"
 meson setup build --buildtype=plain -Dunity=on -Dhwloc=enabled -Dprobe=enabled --prefix=%{_prefix} \
     --libdir=%{_libdir} --libexecdir=%{_libexecdir} -Dslurm_plugin_dir=%{_libdir}/slurm
@@ -43,6 +43,10 @@ if [ "$1" = 0 ] && grep -qis '^[^#]*jobacct_gather/highwater' /etc/slurm/slurm.c
     echo "highwater: slurm.conf still names jobacct_gather/highwater. Change JobAcctGatherType," >&2
     echo "or no step will start on this host, and neither will Slurm's daemons." >&2
 fi
+if [ "$1" = 0 ] && grep -qis '^[^#]*CliFilterPlugins=.*highwater' /etc/slurm/slurm.conf; then
+    echo "highwater: slurm.conf still names highwater in CliFilterPlugins. Take it out," >&2
+    echo "or sbatch, salloc and srun will not start on this host." >&2
+fi
 
 # This detaches the kernel probe. An upgrade leaves it to the steps that are running.
 if [ "$1" = 0 ]; then
@@ -55,6 +59,7 @@ fi
 %{_bindir}/highwater
 %{_bindir}/highwater-mail
 %{_libdir}/highwater/
+%{_libdir}/slurm/cli_filter_highwater.so
 %{_libdir}/slurm/jobacct_gather_highwater.so
 %{_libdir}/slurm/spank_highwater.so
 %{_libexecdir}/highwater/

@@ -45,12 +45,17 @@ plugin_link_args = stay_loaded + [
   '-Wl,-z,lazy',
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
 ]
-plugin_args = ['-DHIGHWATER_HELPER="@0@"'.format(helper_folder / 'highwater-helper'), '-fplt']
+plugin_args = [
+  '-DHIGHWATER_HELPER="@0@"'.format(helper_folder / 'highwater-helper'),
+  '-DHIGHWATER_SIZING="@0@"'.format(helper_folder / 'highwater-sizing'),
+  '-fplt',
+]
 
 # Slurm keeps each plugin's symbols to itself, so they share one sampler through this library.
 library_folder = get_option('prefix') / get_option('libdir') / 'highwater'
 library = shared_library(
   'highwater',
+  'submission.cpp',
   'task_epilog.cpp',
   include_directories: root,
   link_whole: common_library,
@@ -62,7 +67,8 @@ library = shared_library(
 )
 
 # The parts that touch no Slurm, which the unit tests link too.
-spank_options = files('spank/file_pattern.cpp', 'spank/options.cpp', 'spank/signal_processes.cpp')
+pattern_source = files('spank/file_pattern.cpp')
+spank_options = pattern_source + files('spank/options.cpp', 'spank/signal_processes.cpp')
 device_sources = files('jobacct_gather/accounts.cpp', 'jobacct_gather/devices.cpp')
 plugin_sources = {
   'jobacct_gather_highwater': device_sources + files(
@@ -81,11 +87,13 @@ plugin_sources = {
     'spank/memory_request.cpp',
     'spank/option_passing.cpp',
     'spank/plugin.cpp',
+    'spank/retry.cpp',
     'spank/site_settings.cpp',
     'spank/step.cpp',
     'spank/step_context.cpp',
     'spank/step_name.cpp',
   ),
+  'cli_filter_highwater': program_source + files('cli_filter/plugin.cpp'),
 }
 
 plugins = []

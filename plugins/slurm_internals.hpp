@@ -96,6 +96,9 @@ struct KeyPair {
 // src/interfaces/cgroup.h: cgroup_ctl_type_t
 enum Controller : int { memory_controller = 2, cpu_controller = 4 };
 
+// src/common/slurm_opt.h: slurm_opt_t
+struct Options;
+
 constexpr bool has_gpu_accounting = HIGHWATER_SLURM_FROM(23, 2, 0);
 
 // Before this, task/cgroup names a task's cgroup by its number on the node.
@@ -108,6 +111,15 @@ extern slurm_conf_t slurm_conf __attribute__((weak));
 
 // src/common/xmalloc.h
 std::size_t slurm_xsize(void* block);
+void slurm_xfree(void** block);
+
+// src/{sbatch,salloc,srun}/opt.c. It is the only way to the options from a SPANK plugin.
+extern Options opt __attribute__((weak));
+
+// src/common/slurm_opt.h
+char* slurm_option_get(Options* options, const char* name);
+bool slurm_option_isset(Options* options, const char* name);
+int slurm_option_set(Options* options, const char* name, const char* value, bool early);
 
 // src/common/run_in_daemon.h
 #if HIGHWATER_SLURM_FROM(25, 5, 0)
@@ -184,6 +196,8 @@ inline void wait_for_other_steps([[maybe_unused]] std::uint32_t job) {
     pause_for_job_completion(job, seconds, true);
 #endif
 }
+
+inline Options* options_of_command() { return &opt; }
 
 inline const char* gather_params() {
     const bool set = &slurm_conf != nullptr && slurm_conf.job_acct_gather_params != nullptr;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/advise/apply.hpp"
 #include "cli/advise/report.hpp"
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
@@ -22,6 +23,7 @@ struct AdviseOptions {
     std::optional<std::string> since;
     std::optional<std::string> clusters;
     bool list = false;
+    bool apply = false;
     std::string format = "text";
     Milliseconds timeout = 2min;
 
@@ -100,7 +102,7 @@ Error nothing_to_advise_on(const AdviseOptions& options, const SeriesCounts& cou
     return {"no run matches; check --name and --user, or look further back with --since"};
 }
 
-Result<ChosenRuns> gather(const AdviseOptions& options) {
+Result<ChosenRuns> gather(const AdviseOptions& options, FinishedTasks& finished) {
     const auto query = query_of(options);
     if (!query) return fail(query.error());
 
@@ -115,6 +117,7 @@ Result<ChosenRuns> gather(const AdviseOptions& options) {
         if (chosen(options.names, *run.facts().name) &&
             chosen(options.comments, run.account->comment)) {
             runs.add(run);
+            if (options.apply) finished.add(run);
         }
     });
     if (!unseen) return fail(unseen.error());
@@ -128,12 +131,24 @@ Result<ChosenRuns> gather(const AdviseOptions& options) {
 }
 
 Result<Status> run_advise(const AdviseOptions& options) {
-    const auto runs = gather(options);
+    const auto array = parse_number<std::uint32_t>(joined(options.jobs, ","));
+    if (options.apply && (!array || options.filters() || options.clusters)) {
+        return fail("--apply takes the id of one whole array on this cluster, and no filter");
+    }
+    FinishedTasks finished;
+    const auto runs = gather(options, finished);
     if (!runs) return fail(runs.error());
+
+    Result<Lines> applied;
+    if (options.apply) applied = resize_pending_tasks(*array, finished, runs->all, this_site());
+    if (!applied) return fail(applied.error());
     if (options.format == "json") {
         print(advice_json(*runs));
+        for (const std::string& line : *applied) complain(trim(line));
     } else {
-        print_report(advice_lines(*runs, standard_output().charset));
+        Lines lines = advice_lines(*runs, standard_output().charset);
+        lines.insert(lines.end(), applied->begin(), applied->end());
+        print_report(lines);
     }
     return Status::fine;
 }
@@ -146,6 +161,7 @@ Action declare_advise(CLI::App& command) {
         "Examples:\n"
         "  highwater advise                  # each name among your jobs of the last 30 days\n"
         "  highwater advise 123              # every task of the array\n"
+        "  highwater advise 123 --apply      # and resize the tasks that are still pending\n"
         "  highwater advise 130 '131_[1-4]' --list\n"
         "  highwater advise --name='align*,sort' --since=2025-01-31");
     const auto options = std::make_shared<AdviseOptions>();
@@ -162,6 +178,8 @@ Action declare_advise(CLI::App& command) {
     add_text(command, "-M,--clusters", options->clusters, "Ask about these clusters, or all")
         ->type_name("NAMES");
     command.add_flag("--list", options->list, "Also list each run");
+    command.add_flag("--apply", options->apply,
+                     "Resize the array's pending tasks from its finished ones");
     add_format(command, options->format);
     add_timeout(command, options->timeout);
     return [options] { return run_advise(*options); };

@@ -77,7 +77,7 @@ struct Heading {
     std::string title;
     std::optional<Advice> advice;
     std::vector<const StepRecord*> steps;
-    const Spread* spread = nullptr;
+    const NodeSpread* spread = nullptr;
 };
 
 class Chart {
@@ -296,7 +296,7 @@ Result<std::string> draw_chart(const Record& record, const StepRecord* step) {
     return plot::draw(record, step, std::move(heading));
 }
 
-Result<std::string> draw_chart(const Spread& spread, const std::optional<Advice>& advice) {
+Result<std::string> draw_chart(const NodeSpread& spread, const std::optional<Advice>& advice) {
     plot::Heading heading{spread.headline(), advice, {}, &spread};
     for (const StepRecord& step : spread.steps) heading.steps.push_back(&step);
     return plot::draw(*spread.fullest, spread.step, std::move(heading));

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/jobs/spread.hpp"
+#include "cli/jobs/node_spread.hpp"
 #include "common/advice/advice.hpp"
 
 namespace highwater::cli {
@@ -12,6 +12,6 @@ namespace highwater::cli {
 Result<std::string> draw_chart(const Record& record, const StepRecord* step);
 
 // The same for the fullest node, with the peaks of all the nodes below it.
-Result<std::string> draw_chart(const Spread& spread, const std::optional<Advice>& advice);
+Result<std::string> draw_chart(const NodeSpread& spread, const std::optional<Advice>& advice);
 
 }  // namespace highwater::cli

@@ -24,7 +24,7 @@ Result<std::string> plot_node(const Record& record, const std::string& step_id) 
 
 Result<std::string> plot_nodes(const Result<WholeJob>& whole, const JobId& id) {
     if (!whole) return fail(whole.error());
-    return Spread::of(whole->job, id.step).and_then([&](const Spread& spread) {
+    return NodeSpread::of(whole->job, id.step).and_then([&](const NodeSpread& spread) {
         return draw_chart(spread, whole->advice);
     });
 }

@@ -35,7 +35,7 @@ std::string node_label(const Record& node, std::size_t width) {
 
 }  // namespace
 
-double draw_node_bars(svg::Svg& svg, const Spread& spread, double top) {
+double draw_node_bars(svg::Svg& svg, const NodeSpread& spread, double top) {
     const auto& nodes = spread.job.nodes;
     svg.text({left, top + 16}, fmt::format("The peak on each of {} nodes", nodes.size()),
              R"(font-size="15" font-weight="bold")");

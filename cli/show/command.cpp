@@ -79,7 +79,7 @@ private:
         if (may_use_history(accounted) && !(here && here->live)) {
             whole = find_in_history(history(), id, accounted);
         }
-        const bool usable = whole && Spread::of(whole->job, id.step);
+        const bool usable = whole && NodeSpread::of(whole->job, id.step);
         if (usable && (whole->unrecorded == 0 || !accounted)) return show_nodes(whole, "history");
         if (!whole && whole.error().code != ESRCH && accounted) complain(whole.error().message);
         if (notation_ || (!here && !usable)) return show_accounting(accounted);
@@ -99,7 +99,7 @@ private:
     Result<> show_nodes(const Result<WholeJob>& whole, std::string_view origin,
                         bool with_advice = true) const {
         if (!whole) return fail(whole.error());
-        const auto spread = Spread::of(whole->job, target_.step());
+        const auto spread = NodeSpread::of(whole->job, target_.step());
         if (!spread) return fail(spread.error());
         if (notation_) {
             const StepRecord* step = spread->largest->step(target_.step());

@@ -59,7 +59,7 @@ std::string kills_text(const Kills& kills, WallTime start) {
         cause, kills.count > 1 ? "first " : "", duration_text(std::max(first.time - start, 0ms)));
 }
 
-Lines kill_lines(const Spread& spread) {
+Lines kill_lines(const NodeSpread& spread) {
     const auto groups = group_kills(spread.job);
     Lines lines;
     std::uint64_t left_out = 0;
@@ -120,7 +120,7 @@ Lines missing_nodes(const WholeJob& whole) {
 
 }  // namespace
 
-Lines nodes_lines(const WholeJob& whole, const Spread& spread, Charset charset) {
+Lines nodes_lines(const WholeJob& whole, const NodeSpread& spread, Charset charset) {
     Lines lines{spread.headline()};
     const auto add = [&](std::string_view label, const Lines& texts) {
         for (const std::string& text : texts) {

@@ -4,4 +4,5 @@ common_sources += files(
   'text.cpp',
   'worker.cpp',
 )
-client_sources += files('program.cpp', 'spreadsheet.cpp')
+program_source = files('program.cpp')
+client_sources += program_source + files('spreadsheet.cpp')

@@ -3,4 +3,4 @@ common_sources += files(
   'format.cpp',
   'report.cpp',
 )
-client_sources += files('prometheus.cpp', 'svg.cpp')
+client_sources += files('prometheus.cpp', 'sizing_text.cpp', 'svg.cpp')

@@ -4,10 +4,12 @@ client_sources += files(
   'ended_runs.cpp',
   'job_id.cpp',
   'job_names.cpp',
+  'past_runs.cpp',
   'ranges.cpp',
   'sacct.cpp',
   'sacct_record.cpp',
   'sacct_rows.cpp',
+  'scontrol.cpp',
   'site.cpp',
   'whole_nodes.cpp',
 )

@@ -28,6 +28,10 @@ int on_option(int option, const char* value, int remote) noexcept {
 Result<> apply_option(UserOptions& options, Option option, std::string_view value) {
     if (option == Option::warn) return store(options.warn, parse_warn_option(value));
     if (option == Option::interval) return store(options.interval, parse_interval_option(value));
+    if (option == Option::retry) return apply_retry_option(submission().retry, value);
+    if (option == Option::sizing) {
+        return parse_auto_option(value).map([](AutoSizing how) { submission().sizing = how; });
+    }
     return apply_report_option(options, value);
 }
 
@@ -56,6 +60,10 @@ void register_options(spank_t spank) {
          "warn, and signal, once the need passes this share of the limit"});
     add(Option::interval, required,
         {"mem-interval", "TIME", "sample memory at least this often, such as 100ms"});
+    add(Option::retry, optional,
+        {"mem-retry", "MAX|no", "after an out-of-memory kill, run again with more, up to MAX"});
+    add(Option::sizing, optional,
+        {"mem-auto", "no|no-retry", "lower the request to what earlier runs of this name needed"});
 }
 
 }  // namespace highwater

@@ -6,7 +6,7 @@
 
 namespace highwater {
 
-enum class Option { report, warn, interval };
+enum class Option { report, warn, interval, retry, sizing };
 
 Result<> apply_option(UserOptions& options, Option option, std::string_view value);
 

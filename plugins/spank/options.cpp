@@ -42,6 +42,12 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> wo
     return std::ranges::find(words, text) != words.end();
 }
 
+// On its way to the node, a missing value can be printed as a null pointer.
+bool says_yes(std::string_view word) {
+    return is_one_of(word, {"", "(null)", "yes", "on", "true", "1"});
+}
+bool says_no(std::string_view word) { return is_one_of(word, {"no", "none", "off", "false", "0"}); }
+
 std::string normal_path(std::string_view path) {
     return std::filesystem::path(path).lexically_normal();
 }
@@ -79,11 +85,9 @@ Result<Milliseconds> parse_interval_option(std::string_view text) {
 
 Result<> apply_report_option(UserOptions& options, std::string_view text) {
     const std::string word = lower_case(text);
-
-    // On its way to the node, a missing value can be printed as a null pointer.
-    if (is_one_of(word, {"", "(null)", "yes", "on", "true", "1"})) {
+    if (says_yes(word)) {
         options.report = true;
-    } else if (is_one_of(word, {"no", "none", "off", "false", "0"})) {
+    } else if (says_no(word)) {
         options.report = false;
         options.report_file.reset();
     } else if (text.size() >= PATH_MAX || text.ends_with('/') ||
@@ -94,6 +98,29 @@ Result<> apply_report_option(UserOptions& options, std::string_view text) {
         options.report_file = text;
     }
     return {};
+}
+
+Result<> apply_retry_option(RetryPolicy& policy, std::string_view text) {
+    const std::string word = lower_case(text);
+    const auto sizes = memory_options_in({"--mem", text});
+    const bool is_size = !says_yes(word) && !says_no(word);
+
+    // A small bare number is far more likely to be meant as a count of tries than as MiB.
+    if (is_size && (sizes.empty() || parse_number(text).value_or(32) < 32)) {
+        return refuse("mem-retry", text,
+                      "no, or the MAX of memory to ask for, such as 500M or 64G");
+    }
+    policy.grows = !says_no(word);
+    policy.max = is_size ? std::optional(sizes.front().size) : std::nullopt;
+    return {};
+}
+
+Result<AutoSizing> parse_auto_option(std::string_view text) {
+    const std::string word = lower_case(text);
+    if (says_yes(word)) return AutoSizing::with_retry;
+    if (says_no(word)) return AutoSizing::no;
+    if (word == "no-retry") return AutoSizing::without_retry;
+    return refuse("mem-auto", text, "no value, no or no-retry");
 }
 
 std::optional<int> standard_stream(std::string_view file) {

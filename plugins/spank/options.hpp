@@ -7,6 +7,7 @@
 
 #include "common/base/result.hpp"
 #include "common/base/units.hpp"
+#include "plugins/submission.hpp"
 
 namespace highwater {
 
@@ -33,6 +34,9 @@ Result<Milliseconds> parse_interval_option(std::string_view text);
 
 // One --mem-report. The text and a file add up, and "no" takes both back.
 Result<> apply_report_option(UserOptions& options, std::string_view text);
+
+Result<> apply_retry_option(RetryPolicy& policy, std::string_view text);
+Result<AutoSizing> parse_auto_option(std::string_view text);
 
 // The descriptor, if a report's file is the job's standard output or error.
 std::optional<int> standard_stream(std::string_view file);

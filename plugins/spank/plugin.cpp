@@ -12,6 +12,7 @@
 #include "plugins/spank/heapwatch.hpp"
 #include "plugins/spank/memory_request.hpp"
 #include "plugins/spank/option_passing.hpp"
+#include "plugins/spank/retry.hpp"
 #include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
 #include "plugins/spank/step_name.hpp"
@@ -47,7 +48,9 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
             if (!watching) slurm_error("highwater: %s", watching.error().message.c_str());
         } else {
             register_options(spank);
-            if (in_a_command()) drop_inherited_options();
+            if (!in_a_command()) return;
+            drop_inherited_options();
+            submission().site_retries = read_settings(count, arguments).retries > 0;
         }
     });
 }
@@ -56,7 +59,10 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
 // slurmstepd itself.
 HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments) {
     return catch_exceptions("init_post_opt", [&] {
-        if (in_a_command()) export_command_options(user_options());
+        if (in_a_command()) {
+            export_command_options(user_options());
+            submit_retry_policy(spank);
+        }
         if (spank_context() != S_CTX_REMOTE || !library_matches()) return;
         step = new Step(spank, read_node_settings(count, arguments),
                         std::exchange(user_options(), {}));

@@ -8,7 +8,9 @@ IDENTITY = {"plugin_name", "plugin_type", "plugin_version"}
 CALLS = ("poll_data", "endpoll", "add_task", "stat_job")
 HOOKS = """init init_post_opt local_user_init user_init task_init task_post_fork task_exit exit
     slurmd_exit job_epilog""".split()
+FILTERS = ("setup_defaults", "pre_submit", "post_submit")
 LOOKED_UP = {
+    "cli_filter_highwater": {"init", "fini", *(f"cli_filter_p_{call}" for call in FILTERS)},
     "jobacct_gather_highwater": {"init", "fini", *(f"jobacct_gather_p_{call}" for call in CALLS)},
     "spank_highwater": {"spank_plugin_version", *(f"slurm_spank_{hook}" for hook in HOOKS)},
 }

@@ -10,6 +10,7 @@ from .cluster import Cluster, running_cluster
 from .guests import GUESTS
 from .hard_cases import BRIEF_CASES
 from .host import HarnessError, say
+from .retries import finish, submit
 from .sites import Site, stock
 
 SITES = {"linux": stock("linux"), "cgroup": stock("cgroup"), "highwater": Site()}
@@ -46,6 +47,15 @@ def show(cluster: Cluster, title: str, options: str, script: str) -> None:
     print(cluster.sbatch(script, options).output(), end="", flush=True)
 
 
+def show_a_retry(cluster: Cluster) -> None:
+    options, script = "--mem=100M --mem-retry", "burn hold 150 && echo done"
+    print("\nA job asks for too little, and runs again by itself:")
+    print(f"\n$ sbatch {options} --wrap '{script}'", flush=True)
+    job = submit(cluster, script, options)
+    finish(cluster, job)
+    print(job.read("output"), end="", flush=True)
+
+
 def show_the_probe() -> None:
     """Under plain emulation these tools would live long enough to be sampled."""
     case = BRIEF_CASES["short-tools"]
@@ -78,6 +88,7 @@ def main() -> None:
             "--mem=300M",
             "burn name solver write /dev/shm/$SLURM_JOB_ID 100 ramp 400 6",
         )
+        show_a_retry(cluster)
     show_the_probe()
 
 

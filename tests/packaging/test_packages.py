@@ -102,7 +102,7 @@ def check_hardening(tree: Path) -> None:
         (path,) = [path for path in tree.rglob(name) if path.is_file()]
         return run("readelf", "--wide", "--dynamic", "--segments", "--dyn-syms", path)
 
-    for plugin in ("jobacct_gather_highwater.so", "spank_highwater.so"):
+    for plugin in (f"{kind}_highwater.so" for kind in ("jobacct_gather", "spank", "cli_filter")):
         assert "GNU_RELRO" in flags(plugin)
         assert "__stack_chk_fail" in flags(plugin)
         assert "NOW" not in flags(plugin)

@@ -31,3 +31,4 @@ test(
 
 subdir('cli')
 subdir('health')
+subdir('sizing')

@@ -48,7 +48,7 @@ Result<WholeJob> from_archive(const std::vector<Record>& records, const JobId& i
 }
 
 Lines lines_on(const WholeJob& whole) {
-    return nodes_lines(whole, Spread::of(whole.job, "").value(), Charset::ascii);
+    return nodes_lines(whole, NodeSpread::of(whole.job, "").value(), Charset::ascii);
 }
 
 JobRecord accounted_run(WallTime start, const std::string& state) {
@@ -64,7 +64,8 @@ JobRecord accounted_run(WallTime start, const std::string& state) {
 
 Result<WholeJob> from_history(const std::vector<Record>& records, std::vector<JobRecord> runs) {
     const std::string day = fmt::format("{}/{}.jsonl", getuid(), layout::day_folder(run_start));
-    const TempTree tree({{day, as_lines(records)}});
+    const TempTree tree;
+    tree.write(day, as_lines(records));
     for (const std::string& path : {tree / day, tree / std::to_string(getuid())}) {
         std::filesystem::permissions(path, std::filesystem::perms::owner_all);
     }
@@ -109,7 +110,7 @@ TEST_CASE("500 nodes and all their kills fit a screen, and each node is in the p
     CHECK(mentions(text, "and 8 more"));
     CHECK(mentions(to_json(JobExport{whole.job, nullptr, "file", {}}), R"("oom_kills":310,)"));
 
-    const std::string svg = draw_chart(Spread::of(whole.job, "").value(), whole.advice).value();
+    const std::string svg = draw_chart(NodeSpread::of(whole.job, "").value(), whole.advice).value();
     const auto killed_bars = std::ranges::count_if(split(svg, '\n'), [](std::string_view line) {
         return line.starts_with("<rect") && mentions(line, R"(fill="#d55e00")");
     });

@@ -9,7 +9,7 @@
 
 namespace highwater::cli {
 
-struct Spread {
+struct NodeSpread {
     // Each node's figures and share, without steps. The fullest comes first.
     JobRecord job;
 
@@ -23,7 +23,7 @@ struct Spread {
     bool cut_short = false;
 
     // It points into `whole`. An empty `step_id` means the job.
-    static Result<Spread> of(const JobRecord& whole, const std::string& step_id);
+    static Result<NodeSpread> of(const JobRecord& whole, const std::string& step_id);
 
     [[nodiscard]] WallTime start() const { return steps.front().started; }
 

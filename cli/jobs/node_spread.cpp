@@ -1,4 +1,4 @@
-#include "cli/jobs/spread.hpp"
+#include "cli/jobs/node_spread.hpp"
 
 #include <fmt/core.h>
 
@@ -52,8 +52,8 @@ std::optional<double> share_used(const Record& node) {
     return ratio(node.usage.need->estimate, *node.job.requested);
 }
 
-Result<Spread> Spread::of(const JobRecord& whole, const std::string& step_id) {
-    Spread spread;
+Result<NodeSpread> NodeSpread::of(const JobRecord& whole, const std::string& step_id) {
+    NodeSpread spread;
     spread.cut_short = step_id.empty() && whole.account && whole.account->state != "COMPLETED";
     for (const Record& node : whole.nodes) {
         const StepRecord* step = node.step(step_id);
@@ -81,7 +81,7 @@ Result<Spread> Spread::of(const JobRecord& whole, const std::string& step_id) {
     return spread;
 }
 
-std::string Spread::headline() const {
+std::string NodeSpread::headline() const {
     std::vector<std::string> names;
     names.reserve(job.nodes.size());
     for (const Record& node : job.nodes) names.push_back(node.job.node);
@@ -105,7 +105,7 @@ std::string Spread::headline() const {
     return line;
 }
 
-std::string Spread::imbalance_text() const {
+std::string NodeSpread::imbalance_text() const {
     const auto imbalance = job.imbalance();
     if (!imbalance) return {};
     const Record& least = *std::ranges::min_element(job.nodes, {}, [](const Record& node) {

@@ -1,0 +1,150 @@
+#include "cli/advise/apply.hpp"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/shell/table.hpp"
+#include "common/advice/retry.hpp"
+#include "common/base/text.hpp"
+#include "common/render/sizing_text.hpp"
+#include "common/slurm/past_runs.hpp"
+#include "common/slurm/ranges.hpp"
+#include "common/slurm/scontrol.hpp"
+
+namespace highwater::cli {
+namespace {
+
+// Pending tasks that have the same request and comment, and so can share one update.
+struct PendingTasks {
+    Shown job;
+    MemoryOption asked;
+    std::vector<std::string> ranges = {};
+    std::size_t count = 0;
+};
+
+// A task that has been requeued is left out: it may have been given more on purpose.
+Result<std::vector<PendingTasks>> pending_tasks(std::uint32_t array) {
+    constexpr std::size_t most_tasks = 4'000'001;  // Slurm's highest MaxArraySize
+    const auto jobs = scontrol_show("job", std::to_string(array));
+    if (!jobs) return fail(jobs.error().message + "; --apply is for an array that is still queued");
+
+    std::vector<PendingTasks> groups;
+    for (const Shown& job : *jobs) {
+        const std::string list = job.word("ArrayTaskId");
+        const auto tasks = expand_ranges("[" + list + "]", most_tasks);
+        const auto asked = request_of(job);
+        if (job.word("JobState") != "PENDING" || job.number("Restarts") > 0U || !tasks || !asked) {
+            continue;
+        }
+        auto group = std::ranges::find_if(groups, [&](const PendingTasks& other) {
+            return other.asked == asked && other.job.line("Comment") == job.line("Comment");
+        });
+        if (group == groups.end()) group = groups.insert(group, {job, *asked});
+
+        // An update takes neither a stride nor the limit on running tasks.
+        const bool strided = list.find(':') != std::string::npos;
+        group->ranges.push_back(strided ? joined(*tasks, ",") : list.substr(0, list.find('%')));
+        group->count += tasks->size();
+    }
+    if (!groups.empty()) return groups;
+    return fail(
+        fmt::format("job {} has no pending array task to resize; leave out --apply", array));
+}
+
+Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const MemoryOption& option,
+                      const std::string& comment) {
+    const auto updated =
+        scontrol({"update", fmt::format("JobId={}_[{}]", array, joined(tasks.ranges, ",")),
+                  request_update(tasks.job, option), "Comment=" + comment});
+
+    // A task that has started meanwhile keeps its request.
+    if (updated || updated.error().message.find("no longer pending") != std::string::npos)
+        return {};
+    return fail(updated.error().message + "; check the array with squeue");
+}
+
+// After a kill that no success has made good, the advice can be above the request.
+Result<std::string> raise_tasks(std::uint32_t array, const PendingTasks& tasks,
+                                const FinishedTasks& finished, MemoryOption option,
+                                const Site& site) {
+    const auto most = most_on_node(tasks.job, finished.shape.nodes, finished.node, site.slurm_conf);
+    if (!most) return fail(most.error());
+    const std::uint32_t units = option.per == Per::cpu ? finished.shape.cpus_per_node() : 1;
+    option.size = std::min(option.size, mib((*most / units).count / mib(1).count));
+    if (option.size <= tasks.asked.size) {
+        return option_text(tasks.asked) +
+               " stands, as their nodes, partition or account allow no more";
+    }
+    return update_tasks(array, tasks, option, tasks.job.line("Comment")).map([&] {
+        return fmt::format("{} in place of {}, since tasks have run out of memory",
+                           option_text(option), mem_option_text(tasks.asked.size));
+    });
+}
+
+// A pending job has no place but its comment in which to keep the request to go back to.
+Result<std::string> lower_tasks(std::uint32_t array, const PendingTasks& tasks,
+                                const FinishedTasks& finished, const Site& site) {
+    std::string obstacle = lowering_obstacle(site);
+    if (!site.spank_line || site.settings.retries == 0) obstacle = "this site has no retries";
+    if (tasks.job.number("Requeue") == 0U) obstacle = "the array has --no-requeue";
+    if (tasks.asked.per == Per::gpu) obstacle = "only --mem and --mem-per-cpu are lowered";
+    if (!obstacle.empty()) return option_text(tasks.asked) + " stands, as " + obstacle;
+
+    std::string comment = tasks.job.line("Comment");
+    const auto before = policy_in(comment).before;
+    const MemoryOption request{tasks.asked.per,
+                               std::max(before.value_or(Bytes{}), tasks.asked.size)};
+    const Sizing sizing = finished.past.size(FinishedTasks::family, finished.shape, request);
+    if (sizing.option == tasks.asked) return sizing_text(sizing, request);
+
+    if (before < request.size) {
+        comment += (comment.empty() ? "" : " ") + policy_word({.before = request.size});
+    }
+    return update_tasks(array, tasks, sizing.option, comment).map([&] {
+        return sizing_text(sizing, request);
+    });
+}
+
+}  // namespace
+
+void FinishedTasks::add(const JobRecord& run) {
+    owner = run.facts().uid;
+    shape = {run.account->nodes, run.account->cpus};
+    auto its = past_run(run, shape);
+    if (!its) return;
+    node = run.largest().job.node;
+    its->family = family;
+    past.add(std::move(*its));
+}
+
+Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
+                                                      const FinishedTasks& finished,
+                                                      const Series& series, const Site& site) {
+    const passwd* const owner = getpwuid(finished.owner);
+    if (!become_owner(finished.owner, owner != nullptr ? owner->pw_gid : getgid())) {
+        return fail(fmt::format("array {} is another user's; ask its owner to run this", array));
+    }
+    const auto groups = pending_tasks(array);
+    if (!groups) return fail(groups.error());
+
+    const auto highest = series.advice();
+    std::vector<std::string> lines;
+    for (const PendingTasks& tasks : *groups) {
+        const Bytes request = std::max(
+            tasks.asked.size, policy_in(tasks.job.line("Comment")).before.value_or(Bytes{}));
+        const bool too_small = highest && highest->advice.basis == Basis::killed &&
+                               highest->advice.option.per == tasks.asked.per &&
+                               highest->advice.option.size > request;
+        const auto text = too_small
+                              ? raise_tasks(array, tasks, finished, highest->advice.option, site)
+                              : lower_tasks(array, tasks, finished, site);
+        if (!text) return fail(text.error());
+        lines.push_back(labelled("pending", counted(tasks.count, "task") + ": " + *text));
+    }
+    return lines;
+}
+
+}  // namespace highwater::cli

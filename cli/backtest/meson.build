@@ -1,0 +1,5 @@
+cli_sources += files(
+  'command.cpp',
+  'job_lines.cpp',
+  'replay.cpp',
+)

@@ -1,0 +1,10 @@
+#include "plugins/submission.hpp"
+
+namespace highwater {
+
+Submission& submission() {
+    static Submission only;
+    return only;
+}
+
+}  // namespace highwater

@@ -1,0 +1,20 @@
+// What sbatch, salloc or srun has been told about sizing. Only a SPANK plugin can add options, and
+// only a cli_filter plugin is meant to change a request, so the two share this.
+#pragma once
+
+#include "common/advice/retry.hpp"
+
+namespace highwater {
+
+enum class AutoSizing { no, with_retry, without_retry };
+
+struct Submission {
+    AutoSizing sizing = AutoSizing::no;
+    RetryPolicy retry;
+    bool site_retries = true;
+    bool filtered = false;  // the cli_filter plugin has seen it
+};
+
+Submission& submission();
+
+}  // namespace highwater
