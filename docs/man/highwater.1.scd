@@ -6,11 +6,13 @@ highwater - how much memory a Slurm job really needed
 
 # SYNOPSIS
 
-*highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=node|accounting]++
+*highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=_SOURCE_]++
 *highwater top* [*--once*] [*-d* _TIME_] [*--format*=text|json]++
-*highwater plot* [_JOB_] *-o* _FILE_++
+*highwater plot* [_JOB_] *-o* _FILE_ [*--from*=_SOURCE_]++
 *highwater advise* [_JOB_...] [*--name*=_PATTERN_] [*-u* _USER_] [*-S* _WHEN_] [*--list*]++
+*highwater advise* _ARRAY_ *--apply*++
 *highwater waste* [*--by*=_GROUP_] [*-S* _WHEN_] [*-E* _WHEN_] [*--format*=text|json|csv|html]++
+*highwater backtest* [*--from*=_FILE_] [*--each*] [*--format*=text|json]++
 *highwater metrics* [*-o* _FILE_] [*--max-jobs*=_COUNT_]++
 *highwater cgroups* [*--clean*] [*--grace*=_TIME_] [*--job*=_ID_|*--epilog*]++
 *highwater leak* [_PROCESS_|*--from*=_FILE_] [*--save*=_FILE_] [*--once*]++
@@ -32,16 +34,17 @@ and default to $SLURM_JOB_ID. _TIME_ is a number with a unit: 250ms, 5s, 10m.
 
 Reports on a running or finished job, and suggests a *--mem*, *--mem-per-cpu* or
 *--mem-per-gpu*, whichever the job asked with. Where the figures cannot tell, it
-says so and keeps the request. It uses this node's record if there is one, and
-otherwise Slurm's accounting, and says which.
+says so and keeps the request. It uses this node's record if there is one, then
+the site's history, and last Slurm's accounting, and says which. The history has
+every node of the job, and only the job's owner and root can read it.
 
 *--format*=text|json|env
 	*json* has the record's keys. *env* has them as HIGHWATER_NEED_BYTES and so
 	on, quoted for *eval*; an unknown value is empty.
 
-*--from*=node|accounting
-	Use only this source. An Epilog should use *node*, which never waits for
-	slurmdbd.
+*--from*=node|history|accounting|_PATH_
+	Use only this source. _PATH_ is an archive's file or folder. An Epilog should
+	use *node*, which never waits for slurmdbd.
 
 ## top
 
@@ -62,8 +65,12 @@ is pressed. Into a pipe it prints once.
 ## plot
 
 Draws the need by kind, the cache, the limit, the steps, the peak and any OOM
-kills as a self-contained SVG. Accounting keeps no timeline, so this needs the
-node's record or a record file.
+kills as a self-contained SVG. For a job on several nodes it adds each node's
+peak. Accounting keeps no timeline, so this needs the node's record, the site's
+history or a record file.
+
+*--from*=node|history|_PATH_
+	Use only this source, as for *show*.
 
 *-o*, *--output*=_FILE_
 	The picture, or - for standard output. A name such as _x.png_ is refused.
@@ -87,6 +94,10 @@ or *--comment*, it gives a figure for each job name.
 
 *--list*
 	Also list each run.
+
+*--apply*
+	Resize the pending tasks of one array from its finished ones. A task that is
+	killed after it was lowered runs again at the array's request.
 
 *-u*, *--user*=_USER_
 	Only this user's jobs. Without _JOB_ the default is your own or, for root,
@@ -131,6 +142,20 @@ whole nodes. It covers every job that *sacct*(1) lets you see.
 
 *-o*, *--output*=_FILE_
 	Replace this file atomically.
+
+## backtest
+
+Replays jobs through the rule of *sbatch --mem-auto*, and tells what it would
+have saved and killed. A job sees only its owner's runs that had ended before it
+was submitted. The jobs come from Slurm's accounting, as chosen by *--user*,
+*--since*=_AGE_ and *--clusters*.
+
+*--from*=_FILE_
+	Take them from JSON Lines with name, submit, start, end (in seconds),
+	request_bytes and need_bytes. \- is standard input.
+
+*--each*
+	Print each job as a line of JSON, with granted_bytes.
 
 ## metrics
 
@@ -220,15 +245,15 @@ status 1. A note is about something optional.
 # SHARED OPTIONS
 
 *--format*=text|json
-	The form of the answer of *cgroups*, *leak* and *doctor*.
+	The form of the answer of *backtest*, *cgroups*, *leak* and *doctor*.
 
 *--dir*=_FOLDER_
 	The state folder, in place of dir= in plugstack.conf. The default is
 	/run/highwater.
 
 *--timeout*=_TIME_
-	How long to wait for Slurm's accounting: by default 20s for *show* and 120s
-	for *advise* and for each query of *waste*.
+	How long to wait for Slurm's accounting: by default 20s for *show* and *plot*,
+	and 120s for *advise* and for each query of *waste* and *backtest*.
 
 *-h*, *--help*
 	List the commands or, after a command, its options and examples.

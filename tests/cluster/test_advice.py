@@ -10,7 +10,7 @@ import pytest
 from harness import reruns
 from harness.accounting import MIB, parse_size
 from harness.cases import about, barrier
-from harness.cluster import Cluster
+from harness.cluster import NFS, Cluster
 from harness.command import ask, refusal
 from harness.host import poll
 from harness.jobs import Job
@@ -138,7 +138,7 @@ class TestFiles:
 @pytest.mark.guests("22.05-v2", "24.11-v2")
 def test_a_writer_to_a_slow_nfs_server_gets_room_for_its_dirty_pages(cluster: Cluster) -> None:
     def with_server_stalled(option: str) -> Job:
-        file = "/mnt/nfs/$SLURM_JOB_ID"
+        file = f"{NFS}/$SLURM_JOB_ID"
         script = f"exec burn hold 10 ready up await go write {file} 100"
         job = cluster.sbatch(f"touch {file}; {script}", f"{option} --mem-report")
         job.await_file("up")
@@ -148,20 +148,14 @@ def test_a_writer_to_a_slow_nfs_server_gets_room_for_its_dirty_pages(cluster: Cl
                 lambda record: bool(record["oom_kills"] or record["dirty_peak_bytes"] > 95 * MIB)
             )
         job.wait()
-        cluster.run(f"rm /mnt/nfs/{job.id}")
+        cluster.run(f"rm {NFS}/{job.id}")
         return job
 
-    with cluster.small_filesystem("/mnt/exported", 300) as exported:
-        cluster.run(f"""systemctl start nfs-server && mkdir -p /mnt/nfs &&
-            exportfs -o rw,async,no_root_squash,no_subtree_check,fsid=0 127.0.0.1:{exported} &&
-            mount -t nfs4 127.0.0.1:/ /mnt/nfs""")
-        try:
-            assert with_server_stalled("--mem=40").record()["oom_kills"] == 1
-            option = advised(cluster, with_server_stalled("--mem=500"))
-            assert mib_of(option) <= 160
-            assert survives(with_server_stalled(option))
-        finally:
-            cluster.run("umount /mnt/nfs; exportfs -ua; systemctl stop nfs-server")
+    with cluster.nfs("no_root_squash", 300) as exported:
+        assert with_server_stalled("--mem=40").record()["oom_kills"] == 1
+        option = advised(cluster, with_server_stalled("--mem=500"))
+        assert mib_of(option) <= 160
+        assert survives(with_server_stalled(option))
 
 
 @concurrent

@@ -17,6 +17,7 @@ from .sites import CONTROLLER_FILES, EPILOG, NODES, Site
 
 INSTALLED = "/run/harness/installed"
 CONFIGURED = "/run/harness/configured"
+NFS = "/mnt/nfs"
 SLURMDS = " ".join(f"slurmd@{node}" for node in NODES)
 DAEMONS = f"slurmctld {SLURMDS}"
 
@@ -164,6 +165,18 @@ class Cluster(Shell):
             yield folder
         finally:
             self.run(f"umount --lazy {folder}")
+
+    @contextlib.contextmanager
+    def nfs(self, options: str, mib: int = 16) -> Iterator[str]:
+        """Mounts a `small_filesystem` from the guest's own server. Yields the exported folder."""
+        with self.small_filesystem("/mnt/exported", mib) as exported:
+            self.run(f"""systemctl start nfs-server && mkdir -p {NFS} &&
+                exportfs -o rw,async,{options},no_subtree_check,fsid=0 127.0.0.1:{exported} &&
+                mount -t nfs4 127.0.0.1:/ {NFS}""")
+            try:
+                yield exported
+            finally:
+                self.run(f"umount --lazy {NFS}; exportfs -ua; systemctl stop nfs-server")
 
     @contextlib.contextmanager
     def frozen(self, folder: str) -> Iterator[None]:
