@@ -25,6 +25,13 @@ Result<Shown> show_job(std::uint32_t id) {
     return *found;
 }
 
+// What %N stands for in the name of a job's output.
+std::string host_name_of(const std::string& node) {
+    const auto shown = scontrol_show("node", node);
+    const std::string host = shown ? shown->front().word("NodeHostName") : node;
+    return host.substr(0, host.find('.'));
+}
+
 // During the Epilog every job is COMPLETING, and only the reason tells how it ended. One that has
 // succeeded or was cancelled has none. Slurm 22.05 gives the last of these for a signal.
 bool has_failed(const Shown& job) {
@@ -85,10 +92,10 @@ public:
         const auto leader = facts_.het_offset > 0U ? show_job(*facts_.het_leader) : job_;
         const Shown& job = leader ? *leader : job_;
         PatternValues values{facts_of(job), "batch", "", 0, 0};
-        values.job.node = job.word("BatchHost");
         values.job.name = record_.job.name;
         values.user = job.word("UserId").substr(0, job.word("UserId").find('('));
         const std::string name = job.line(key).empty() ? job.line("StdOut") : job.line(key);
+        if (names_the_node(name)) values.job.node = host_name_of(job.word("BatchHost"));
         return std::filesystem::path(job.line("WorkDir")) / expand_pattern(name, values);
     }
 

@@ -55,9 +55,12 @@ Result<Bytes> node_limit(const std::string& names, std::size_t count) {
 Bytes account_limit(const Shown& job, const Shown& partition, std::uint32_t nodes) {
     const std::string owner = job.word("UserId");
     const std::string user = owner.substr(0, owner.find('('));
-    const auto lines = scontrol({"--oneliner", "show", "assoc_mgr", "flags=assoc,qos",
-                                 "users=" + user, "accounts=" + job.word("Account"),
-                                 fmt::format("qos={},{}", job.word("QOS"), partition.word("QoS"))});
+    std::vector<std::string> words{
+        "--oneliner",    "show",
+        "assoc_mgr",     "flags=assoc,qos",
+        "users=" + user, fmt::format("qos={},{}", job.word("QOS"), partition.word("QoS"))};
+    if (!job.word("Account").empty()) words.push_back("accounts=" + job.word("Account"));
+    const auto lines = scontrol(std::move(words));
     Bytes limit = Bytes::max();
     for (const std::string& line : lines.value_or(std::vector<std::string>{})) {
         const Shown entry(line);

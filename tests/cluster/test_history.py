@@ -149,7 +149,7 @@ def test_past_days_are_packed_and_expire_as_their_owner(cluster: Cluster) -> Non
         job = cluster.sbatch("srun burn hold 20", "-N2")
         await_history(cluster, job, nodes=len(NODES))
         backdate = "for age in 2 40; do cp -a $(date -u +%F) $(date -ud -${age}days +%F); done"
-        cluster.run(backdate, user="user1", folder=f"{HISTORY}/{USER1}")
+        cluster.run(f"cd {HISTORY}/{USER1} && {backdate}", user="user1")
         cluster.sbatch("true").wait()
         expected = cluster.run("date -ud -2days +%F.jsonl; date -u +%F").stdout
         folder = f"{exported}/history/{USER1}"

@@ -93,7 +93,7 @@ class TestRetry:
     def test_it_needs_no_help_past_slurms_own_delay(self, cluster: Cluster) -> None:
         job = submit(cluster, "burn hold 50", "--mem=40 --mem-retry -e 'err-%N-%6j'")
         assert job.record(run=1)["oom_kills"] == 0
-        assert len(retries(job.read(f"err-n1-{job.id:06}"))) == 1
+        assert len(retries(job.read(f"err-guest-{job.id:06}"))) == 1
 
     def test_only_the_killed_task_of_an_array_runs_again(self, cluster: Cluster) -> None:
         # The last task's own id is the array's.
@@ -163,30 +163,43 @@ class TestRetry:
         assert "such as 500M or 64G" in result.stderr
 
 
+def assert_stops_at_50(cluster: Cluster) -> None:
+    job = submit(cluster, "burn hold 60", "--mem=40 --mem-retry")
+    assert finish(cluster, job) == "OUT_OF_MEMORY"
+    assert retries(job.read("output")) == [(40, 50)]
+    assert "allow no more" in job.read("output")
+
+
+@pytest.mark.slow
+@pytest.mark.site(slurm={"AccountingStorageEnforce": "limits,qos"})
+@pytest.mark.parametrize(
+    ("holder", "limit"), [("qos normal", "MaxTRESPerJob"), ("user user1", "MaxTRESPerNode")]
+)
+def test_the_default_max_is_the_accounts(cluster: Cluster, holder: str, limit: str) -> None:
+    cluster.run("sacctmgr -i add account lab; sacctmgr -i add user user1 account=lab")
+    try:
+        cluster.run(f"sacctmgr -i modify {holder} set {limit}=mem=50")
+        poll(lambda: "=mem=50" in cluster.run("scontrol show assoc_mgr").stdout, "the limit")
+        assert_stops_at_50(cluster)
+    finally:
+        cluster.run(f"sacctmgr -i modify {holder} set {limit}=mem=-1")
+        cluster.run("sacctmgr -i delete user user1; sacctmgr -i delete account lab")
+
+
 @pytest.mark.slow
 @pytest.mark.site(SIZING)
 class TestLimits:
-    @pytest.mark.parametrize(
-        ("limit", "undo"),
-        [
-            ("scontrol update PartitionName=all MaxMemPerNode=50", "MaxMemPerNode=0"),
-            ("scontrol update PartitionName=all MaxMemPerCPU=50", "MaxMemPerNode=0"),
-            ("sacctmgr -i modify qos normal set MaxTRESPerJob=mem=50", "MaxTRESPerJob=mem=-1"),
-        ],
-    )
-    def test_the_default_max_is_the_sites(self, cluster: Cluster, limit: str, undo: str) -> None:
-        cluster.run(limit)
+    @pytest.mark.parametrize("limit", ["MaxMemPerNode", "MaxMemPerCPU"])
+    def test_the_default_max_is_the_partitions(self, cluster: Cluster, limit: str) -> None:
+        cluster.run(f"scontrol update PartitionName=all {limit}=50")
         try:
-            job = submit(cluster, "burn hold 60", "--mem=40 --mem-retry")
-            assert finish(cluster, job) == "OUT_OF_MEMORY"
+            assert_stops_at_50(cluster)
         finally:
-            cluster.run(f"{limit.rpartition(' ')[0]} {undo}")
-        assert retries(job.read("output")) == [(40, 50)]
-        assert "allow no more" in job.read("output")
+            cluster.run("scontrol update PartitionName=all MaxMemPerNode=0")
 
     def test_a_slow_controller_does_not_hold_the_epilog(self, cluster: Cluster) -> None:
         folder = cluster.new_folder()
-        wait = f'#!/bin/sh\nburn await {folder}/go\nexec {folder}/scontrol "$@"\n'
+        wait = f'#!/bin/sh\n/usr/local/bin/burn await {folder}/go\nexec {folder}/scontrol "$@"\n'
         cluster.write(f"{folder}/slow", wait, 0o755)
         cluster.run("cp /usr/bin/scontrol . && mount --bind slow /usr/bin/scontrol", folder=folder)
         try:
@@ -246,14 +259,14 @@ class TestAuto:
         ((asked, more),) = retries(job.read("output"))
         assert (asked < 100, more) == (True, 150)
 
-        def grants() -> list[tuple[int, int]] | None:
+        def requests() -> list[int] | None:
             lines = cluster.run("highwater backtest --each", user="user1").stdout.splitlines()
             runs = [run for run in map(json.loads, lines) if run["name"].startswith("guess_")]
-            pairs = [(run["request_bytes"] // MIB, run["granted_bytes"] // MIB) for run in runs]
-            return pairs if sum(bool(run["need_bytes"]) for run in runs) == 4 else None
+            sizes = sorted(run["request_bytes"] // MIB for run in runs)
+            return sizes if sum(bool(run["need_bytes"]) for run in runs) == 4 else None
 
         # The run that was killed is there with the request that it had.
-        assert sorted(poll(grants, "the last run in accounting"))[0] == (2 * asked, 2 * asked)
+        assert poll(requests, "the last run in accounting") == [2 * asked] + [300] * 4
 
     def test_what_it_leaves_alone(self, cluster: Cluster) -> None:
         make_history(cluster, "alone", [5, 6, 7], "-n2 --mem=2000")
@@ -280,7 +293,7 @@ class TestAuto:
     def test_a_loop_asks_a_silent_slurmdbd_once(self, cluster: Cluster) -> None:
         folder = cluster.new_folder()
         cluster.write(f"{folder}/sacct", "#!/bin/sh\necho >>calls\nburn await go\n", 0o755)
-        loop = "for n in a b c d e; do sbatch --test-only --mem=1G --mem-auto -J $n --wrap :; done"
+        loop = "for n in {a..e}; do sbatch --test-only --mem=1G --mem-auto -J $n --wrap true; done"
         call = f"export PATH=$PWD:$PATH XDG_CACHE_HOME=$PWD; {loop}; burn await calls; touch go"
         result = cluster.run(call, user="user1", folder=folder)
         assert result.stderr.count("stands, as slurmdbd has not answered within 2s") == 5

@@ -286,7 +286,7 @@ def test_the_mail_of_a_cancelled_job_waits_for_its_figures(cluster: Cluster) -> 
 def test_top_as_json_and_the_dashboard_have_a_running_job(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn hold 50 ready ready pause", "--mem=200 -J 'a b'")
     with running(cluster, job):
-        job.await_checkpoint(lambda record: record["need_bytes"] > 0)
+        job.await_checkpoint(lambda record: bool(record["need_bytes"]))
         listed = {each["job_id"]: each for each in ask(cluster, "highwater top")["jobs"]}[job.id]
         offered = set(re.findall(r"^\w+", cluster.run("highwater metrics").stdout, re.MULTILINE))
     assert listed["need_bytes"] / MIB == about(50)

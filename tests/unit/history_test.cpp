@@ -42,7 +42,8 @@ struct SharedHistory {
     }
 
     // Returns whether the record reached the history.
-    bool run(std::uint32_t job, const std::string& node = "n1", std::uint64_t need_mib = 100) {
+    bool run(std::uint32_t job, const std::string& node = "n1",
+             std::uint64_t need_mib = 100) const {
         Record record = step_record("0", need_mib, now);
         record.job.id = job;
         record.job.node = node;
