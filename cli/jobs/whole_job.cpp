@@ -94,8 +94,8 @@ std::optional<WholeJob> join_nodes(std::vector<Record> records, std::vector<JobR
         if (was_measured(node)) job.nodes.push_back(std::move(node));
     }
     if (job.nodes.empty()) return std::nullopt;
-    std::ranges::stable_partition(job.nodes,
-                                  [](const Record& node) { return node.step("batch") != nullptr; });
+    std::stable_partition(job.nodes.begin(), job.nodes.end(),
+                          [](const Record& node) { return node.step("batch") != nullptr; });
     JobFacts known = runs.empty() ? job.facts() : runs.back().facts();
     if (job.facts().name) known.name = job.facts().name;
     share_facts(job, known, node_count);

@@ -308,7 +308,7 @@ const StepRecord* step_at_peak(const Record& record) {
 }
 
 std::string step_text(const StepRecord& step, Charset charset) {
-    const std::string text = "step " + printable(step.id, charset);
+    std::string text = "step " + printable(step.id, charset);
     if (!step.name || step.name == step.id) return text;
     return fmt::format("{} '{}'", text, shortened(*step.name, 30, charset));
 }

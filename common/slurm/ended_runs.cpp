@@ -33,7 +33,11 @@ public:
 
     Result<> read() {
         auto done = plan_windows();
-        for (; done && !windows_.empty(); windows_.pop_back()) done = read_window(windows_.back());
+        while (done && !windows_.empty()) {
+            const Period oldest = windows_.back();
+            windows_.pop_back();
+            done = read_window(oldest);
+        }
         return done;
     }
 
@@ -84,9 +88,17 @@ private:
         });
     }
 
+    // sacct ends a window at the present, so the newest may have grown too wide since it was
+    // planned.
     Result<> read_window(const Period& window) {
         auto ids = list(window);
-        if (!ids) return fail(ids.error());
+        if (!ids) {
+            const WallTime middle = window.from + (window.to - window.from) / 2s * 1s;
+            if (!asked_too_much(ids.error()) || middle == window.from) return fail(ids.error());
+            windows_.push_back({middle, window.to});
+            windows_.push_back({window.from, middle});
+            return {};
+        }
         Result<> done;
         while (done && !ids->empty()) {
             Ids batch;

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import random
 import re
+import string
 
 import pytest
 
@@ -20,6 +22,11 @@ AGAIN = re.compile(r"ran out of memory with --mem\S*=(\d+)M, and will run again 
 
 def retries(output: str) -> list[tuple[int, int]]:
     return [(int(asked), int(more)) for asked, more in AGAIN.findall(output)]
+
+
+def new_name() -> str:
+    """Accounting may hold the jobs of an earlier test run. Digits would not tell them apart."""
+    return "".join(random.choices(string.ascii_lowercase, k=8))
 
 
 def said(job: Job) -> str:
@@ -78,8 +85,9 @@ class TestUnattended:
         assert "will not run again, as it has reached the MAX" in hopeless.read("output")
 
     def test_a_seventh_run_is_sized_by_six(self, cluster: Cluster) -> None:
-        make_history(cluster, "nf-ALIGN_(s", [95, 97, 99, 101, 103, 105])
-        job = sized(cluster, "burn hold 100", "-J 'nf-ALIGN_(liver)' --mem=2000")
+        name = f"nf-{new_name()}_("
+        make_history(cluster, f"{name}s", [95, 97, 99, 101, 103, 105])
+        job = sized(cluster, "burn hold 100", f"-J '{name}liver)' --mem=2000")
         assert finish(cluster, job) == "COMPLETED"
         granted = job.record()["requested_bytes"] // MIB
         assert 105 < granted <= 400
@@ -252,16 +260,16 @@ def test_a_retry_where_the_extern_step_runs_the_epilog(cluster: Cluster) -> None
 @pytest.mark.site(SIZING)
 class TestAuto:
     def test_a_wrong_guess_costs_only_time(self, cluster: Cluster) -> None:
-        shape = "-c2 --mem-per-cpu=150"
-        make_history(cluster, "guess_", [5, 6, 7], shape)
-        job = sized(cluster, "burn hold 200", f"-J guess_8 {shape}")
+        name, shape = new_name(), "-c2 --mem-per-cpu=150"
+        make_history(cluster, name, [5, 6, 7], shape)
+        job = sized(cluster, "burn hold 200", f"-J {name}8 {shape}")
         assert finish(cluster, job) == "COMPLETED"
         ((asked, more),) = retries(job.read("output"))
         assert (asked < 100, more) == (True, 150)
 
         def requests() -> list[int] | None:
             lines = cluster.run("highwater backtest --each", user="user1").stdout.splitlines()
-            runs = [run for run in map(json.loads, lines) if run["name"].startswith("guess_")]
+            runs = [run for run in map(json.loads, lines) if run["name"].startswith(name)]
             sizes = sorted(run["request_bytes"] // MIB for run in runs)
             return sizes if sum(bool(run["need_bytes"]) for run in runs) == 4 else None
 
@@ -269,25 +277,28 @@ class TestAuto:
         assert poll(requests, "the last run in accounting") == [2 * asked] + [300] * 4
 
     def test_what_it_leaves_alone(self, cluster: Cluster) -> None:
-        make_history(cluster, "alone", [5, 6, 7], "-n2 --mem=2000")
+        name = new_name()
+        make_history(cluster, name, [5, 6, 7], "-n2 --mem=2000")
         for options, words in {
-            "-J alone1 -n2 --no-requeue": "stands, as the job has --no-requeue",
-            "-J alone1 -n2 --no-requeue --mem-auto=no-retry": "in place of 2000M",
-            "-J alone1 -n1": "stands, with 0 of the 3",
-            "-J alone1 -c2": "stands, with 0 of the 3",
+            f"-J {name}1 -n2 --no-requeue": "stands, as the job has --no-requeue",
+            f"-J {name}1 -n2 --no-requeue --mem-auto=no-retry": "in place of 2000M",
+            f"-J {name}1 -n1": "stands, with 0 of the 3",
+            f"-J {name}1 -c2": "stands, with 0 of the 3",
             "-J other -n2": "stands, with 0 of the 3",
             "-n2": "give --job-name",
-            "-J alone1 -n2 --mem=0": "stands, as it takes a size",
+            f"-J {name}1 -n2 --mem=0": "stands, as it takes a size",
         }.items():
             assert words in dry_run(cluster, f"--mem=2000 --mem-auto {options}")
+        ask = "sh -c 'squeue -hj $SLURM_JOB_ID -o %m'"
         for command in ("srun", "salloc"):
-            result = cluster.run(f"{command} -J alone1 -n2 --mem=2000 --mem-auto env", user="user1")
+            call = f"{command} -J {name}1 -n2 --mem=2000 --mem-auto {ask}"
+            result = cluster.run(call, user="user1")
             assert "stands, as only a job from sbatch can run again" in result.stderr
-            assert "SLURM_MEM_PER_NODE=2000\n" in result.stdout
+            assert set(result.stdout.split()) == {"2000M"}
 
         folder = cluster.new_folder()
-        cluster.write(f"{folder}/alone2", "#!/bin/sh\n#SBATCH --mem-auto -n2 --mem=2G\n", 0o755)
-        call = f"sbatch --test-only {folder}/alone2 -n 1"
+        cluster.write(f"{folder}/{name}2", "#!/bin/sh\n#SBATCH --mem-auto -n2 --mem=2G\n", 0o755)
+        call = f"sbatch --test-only {folder}/{name}2 -n 1"
         poll(lambda: "in place of 2G" in cluster.run(call, user="user1").stderr, "a size", 60)
 
     def test_a_loop_asks_a_silent_slurmdbd_once(self, cluster: Cluster) -> None:

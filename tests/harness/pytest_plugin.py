@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import re
-import zlib
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -15,6 +15,7 @@ from .guests import GUESTS
 from .sites import Site
 
 AT_ONCE = 4
+TESTS_WORTH_A_RESTART = 10
 USUAL_GUESTS = ("22.05-v1", "24.11-v2")
 """Between them they have both releases of Slurm, both kernels and both versions of cgroups."""
 STARTED = pytest.StashKey[Future[None]]()
@@ -100,18 +101,21 @@ def _brief(items: list[pytest.Item]) -> list[pytest.Item]:
         and (item.get_closest_marker("guests") or _guest(item) in (None, *USUAL_GUESTS))
     ]
 
-    # A special site costs a restart of Slurm, so a test goes where its site is set up anyway.
+    # Each test goes to the guest with the least to do, and rather to one that has its site anyway.
+    load = Counter(map(_guest, kept))
     visits = {(_guest(item), repr(_site(item))) for item in kept}
+
+    def cost(item: pytest.Item) -> int:
+        restart = (_guest(item), repr(_site(item))) not in visits
+        return load[_guest(item)] + TESTS_WORTH_A_RESTART * restart
+
     copies: dict[str, list[pytest.Item]] = {}
     for item in anywhere:
         copies.setdefault(re.sub("|".join(GUESTS), "", item.nodeid), []).append(item)
-    for name, choices in sorted(copies.items(), key=lambda entry: len(entry[1])):
-        site = repr(_site(choices[0]))
-        choices = [item for item in choices if (_guest(item), site) in visits] or choices
-        # A guest that is not among the usual ones has less to do, and so gets a double share.
-        choices += [item for item in choices if _guest(item) not in USUAL_GUESTS]
-        chosen = choices[zlib.crc32(name.encode()) % len(choices)]
-        visits.add((_guest(chosen), site))
+    for choices in sorted(copies.values(), key=len):
+        chosen = min(choices, key=lambda item: (cost(item), _guest(item) or ""))
+        load[_guest(chosen)] += 1
+        visits.add((_guest(chosen), repr(_site(chosen))))
         kept.append(chosen)
     return sorted(kept, key=items.index)
 

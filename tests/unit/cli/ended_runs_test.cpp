@@ -46,6 +46,18 @@ TEST_CASE("each run that ended in the period comes once, in windows that slurmdb
     CHECK(programs.read("asked") == "2,3\n4_2,5\n3,6\n");
 }
 
+TEST_CASE("a window that slurmdbd accepts once and then refuses is read in halves") {
+    const StandIns programs;
+    programs.add("strict", strict_sacct);
+    programs.add("sacct", R"sh(echo >>calls; [ $(wc -l <calls) != 2 ] && exec strict "$@"
+                             echo "Too wide of a date range in query" >&2; exit 1)sh");
+    std::vector<std::uint32_t> runs;
+    REQUIRE(for_each_ended_run({{WallTime(100'000s), WallTime(100'004s)}},
+                               [&](SacctJob&& job) { runs.push_back(job.facts.id); }));
+    CHECK(runs == std::vector<std::uint32_t>{2, 3});
+    CHECK(programs.read("asked") == "2\n3\n");
+}
+
 TEST_CASE("any other failure of sacct ends the reading at once") {
     const StandIns programs;
     programs.add("sacct", "echo >>asked; echo Connection refused >&2; exit 1");
