@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <functional>
+
 #include "cli/node/site.hpp"
+#include "cli/shell/table.hpp"
 #include "common/advice/series.hpp"
 #include "common/slurm/accounting.hpp"
 
@@ -31,6 +35,14 @@ std::optional<Advice> advise_on_runs(const std::vector<JobRecord>& runs) {
     for (const JobRecord& run : runs) series.add("", run, advise(run));
     const auto highest = series.advice();
     return highest ? std::optional(highest->advice) : std::nullopt;
+}
+
+std::string earlier_runs_text(const std::vector<JobRecord>& runs) {
+    if (runs.size() < 2) return {};
+    const auto killed =
+        std::count_if(runs.begin(), runs.end() - 1, std::mem_fn(&JobRecord::out_of_memory));
+    return fmt::format("the advice also weighs {}, of which {} ran out of memory",
+                       counted(runs.size() - 1, "earlier run"), killed);
 }
 
 }  // namespace highwater::cli

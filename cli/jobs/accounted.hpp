@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <string>
 #include <vector>
 
 #include "common/advice/advice.hpp"
@@ -18,5 +19,8 @@ Result<Accounted> ask_accounting(const JobId& id, Milliseconds timeout);
 
 // The one piece of advice for all the runs of a job.
 std::optional<Advice> advise_on_runs(const std::vector<JobRecord>& runs);
+
+// What a report of the last run says of the earlier ones. Empty if there were none.
+std::string earlier_runs_text(const std::vector<JobRecord>& runs);
 
 }  // namespace highwater::cli

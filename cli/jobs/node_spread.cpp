@@ -111,6 +111,7 @@ std::string NodeSpread::imbalance_text() const {
     const Record& least = *std::ranges::min_element(job.nodes, {}, [](const Record& node) {
         return estimate_of(node.usage).value_or(Bytes::max());
     });
+    if (&least == &job.largest()) return "none";
     return fmt::format("{} needed {:.2f} times the mean, and {} the least: {}",
                        job.largest().job.node, *imbalance, least.job.node,
                        size_cell(estimate_of(least.usage)));

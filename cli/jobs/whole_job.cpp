@@ -108,6 +108,7 @@ std::optional<WholeJob> join_nodes(std::vector<Record> records, std::vector<JobR
         job.account = account_beside(job, *runs.back().account);
         runs.back() = job;
         whole.advice = advise_on_runs(runs);
+        whole.earlier_runs = earlier_runs_text(runs);
     }
     return whole;
 }

@@ -12,6 +12,7 @@ struct WholeJob {
     JobRecord job;               // only the nodes on which it was measured
     std::size_t unrecorded = 0;  // nodes whose record was not found
     std::optional<Advice> advice;
+    std::string earlier_runs;  // in words
     std::string path;
 };
 

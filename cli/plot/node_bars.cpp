@@ -23,7 +23,7 @@ std::vector<svg::Tick> ticks_for(const JobRecord& job) {
     const Bytes need = estimate_of(job.largest().usage).value_or(Bytes{});
     Bytes most = need;
     for (const Record& node : job.nodes) {
-        if (node.job.requested <= need * 4) keep_larger(most, node.job.requested.value_or(need));
+        if (node.job.requested <= need * 10) keep_larger(most, node.job.requested.value_or(need));
     }
     return svg::size_ticks(most);
 }
@@ -40,14 +40,21 @@ double draw_node_bars(svg::Svg& svg, const NodeSpread& spread, double top) {
     svg.text({left, top + 16}, fmt::format("The peak on each of {} nodes", nodes.size()),
              R"(font-size="15" font-weight="bold")");
     svg.text({left, top + 35}, clipped(spread.imbalance_text(), 120), quiet);
+    const auto ticks = ticks_for(spread.job);
+    Bytes largest_share;
+    for (const Record& node : nodes)
+        keep_larger(largest_share, node.job.requested.value_or(Bytes{}));
+    std::string rest = "the rest of its share";
+    if (ratio(largest_share, Bytes{1}) > ticks.back().value) {
+        rest += fmt::format(", which goes above this scale to {}", mem_option_text(largest_share));
+    }
     double legend = draw_legend_entry(svg, {left, top + 57}, "need", need_fill);
-    legend = draw_legend_entry(svg, {legend, top + 57}, "the rest of its share", share_fill);
+    legend = draw_legend_entry(svg, {legend, top + 57}, rest, share_fill);
     if (spread.job.out_of_memory()) {
         draw_legend_entry(svg, {legend, top + 57}, "need, with an OOM kill", killed_fill);
     }
 
     const double base = top + 76 + bars_height;
-    const auto ticks = ticks_for(spread.job);
     const auto height_of = [&](double bytes) {
         return bars_height * std::min(1.0, bytes / ticks.back().value);
     };

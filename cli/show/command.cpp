@@ -1,9 +1,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <functional>
-
 #include "cli/jobs/records.hpp"
 #include "cli/jobs/whole_job.hpp"
 #include "cli/node/site.hpp"
@@ -110,6 +107,9 @@ private:
         Lines lines = nodes_lines(*whole, *spread, charset_);
         if (whole->advice && with_advice) {
             lines.push_back(labelled("next time", advice_text(*whole->advice)));
+            if (!whole->earlier_runs.empty()) {
+                lines.push_back(labelled("requeued", whole->earlier_runs));
+            }
         }
         const std::string source = origin == "file" ? "the records in " : "its owner's history in ";
         lines.push_back(labelled("source", printable(source + whole->path, charset_)));
@@ -160,12 +160,8 @@ private:
             return {};
         }
         Lines lines = accounted_lines(job, *step, advice, charset_);
-        if (const std::size_t earlier = found->runs.size() - 1; earlier > 0) {
-            const auto killed = std::count_if(found->runs.begin(), found->runs.end() - 1,
-                                              std::mem_fn(&JobRecord::out_of_memory));
-            lines.push_back(labelled(
-                "requeued", fmt::format("the advice also weighs {}, of which {} ran out of memory",
-                                        counted(earlier, "earlier run"), killed)));
+        if (const std::string earlier = earlier_runs_text(found->runs); !earlier.empty()) {
+            lines.push_back(labelled("requeued", earlier));
         }
         const JobFacts& facts = job.facts();
         if (found->family.size() > 1 && facts.array_id) {

@@ -131,11 +131,11 @@ std::string weeks_chart(const Summary& summary) {
 std::string weeks_html(const Summary& summary) {
     const bool any_whole = summary.total.whole_node_jobs > 0;
     return fmt::format(R"(<h2>By week</h2>
-<p class="quiet">GiB-hours <i class="needed"></i> needed and <i class="wasted"></i> wasted{},
-by the week in which each job ended. A percentage is the week's waste.</p>
+<p class="quiet">GiB-hours, by the week in which each job ended. A percentage is the week's waste.<br>
+<i class="needed"></i> needed &ensp; <i class="wasted"></i> wasted{}</p>
 <div class="wide">{}</div>
 )",
-                       any_whole ? R"(, or <i class="whole"></i> wasted on whole nodes)" : "",
+                       any_whole ? R"( &ensp; <i class="whole"></i> wasted on whole nodes)" : "",
                        weeks_chart(summary));
 }
 
@@ -153,7 +153,7 @@ std::string groups_html(const Summary& summary, std::size_t most) {
     double longest = 0;
     for (const Group& group : summary.groups) longest = std::max(longest, group.waste.requested);
 
-    std::string html = fmt::format(R"(<h2>The most waste, by {})", summary.by) +
+    std::string html = fmt::format(R"(<h2>The most waste by {}, in GiB-hours)", summary.by) +
                        "</h2>\n<div class=\"wide\"><table>\n";
     for (std::size_t row = 0; row < rows.size(); ++row) {
         const auto cell = [&](const std::string& inside) {

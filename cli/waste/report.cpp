@@ -51,7 +51,8 @@ std::string amount_text(double amount) {
 std::string percent_text(double part, double whole) {
     if (whole <= 0) return "-";
     const double percent = 100 * part / whole;
-    return percent > 0 && percent < 1 ? "<1%" : fmt::format("{:.0f}%", percent);
+    if (percent > 0 && percent < 1) return "<1%";
+    return percent > 99 && part < whole ? ">99%" : fmt::format("{:.0f}%", percent);
 }
 
 std::string headline(const Summary& summary) {

@@ -44,7 +44,7 @@ public:
 
     [[nodiscard]] Lines details(std::size_t room, std::optional<WallTime> start = {}) const {
         Lines lines;
-        add(lines, "over time", over_time());
+        add(lines, "over time", over_time(start));
         add(lines, "at peak", at_peak());
         add(lines, "peak by", peak_cause_text(record_, step_, 60, charset_, start));
         const auto others_at = static_cast<std::ptrdiff_t>(lines.size());
@@ -138,11 +138,15 @@ private:
                            limit_of(first));
     }
 
-    [[nodiscard]] std::string over_time() const {
+    // A node's first step can begin well after the job's `start`.
+    [[nodiscard]] std::string over_time(std::optional<WallTime> start) const {
         const auto& timeline = usage_.timeline;
         if (timeline.size() < 2) return {};
-        return fmt::format("{} {}", sparkline(timeline, 40, charset_),
-                           duration_text(timeline.back().time - timeline.front().time));
+        const WallTime first = timeline.front().time;
+        const bool late = start && first - *start >= 1s;
+        return fmt::format("{} {}{}", sparkline(timeline, 40, charset_),
+                           late ? duration_text(first - *start) + " to " : "",
+                           duration_text(timeline.back().time - (late ? *start : first)));
     }
 
     [[nodiscard]] std::string at_peak() const {

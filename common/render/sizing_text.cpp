@@ -12,7 +12,7 @@ std::string sizing_text(const Sizing& sizing, const MemoryOption& request) {
                            option_text(request), sizing.runs, PastRuns::fewest);
     }
     const std::string evidence =
-        fmt::format("{} runs that needed up to {}", sizing.runs, size_text(sizing.largest));
+        fmt::format("{} runs that would have fitted in {}", sizing.runs, size_text(sizing.largest));
     if (sizing.option == request) {
         return fmt::format("{} stands, after {}", option_text(request), evidence);
     }

@@ -7,7 +7,7 @@
 
 namespace highwater {
 
-// Such as "--mem=340M in place of 2000M, from 6 runs that needed up to 104M".
+// Such as "--mem=340M in place of 2000M, from 6 runs that would have fitted in 104M".
 std::string sizing_text(const Sizing& sizing, const MemoryOption& request);
 
 }  // namespace highwater

@@ -61,6 +61,10 @@ void submit_retry_policy(spank_t spank) {
     if (const std::string obstacle = options.retry_obstacle(); !obstacle.empty()) {
         return slurm_info("highwater: --mem-retry has no effect, as %s", obstacle.c_str());
     }
+    const auto request = options.given(options.given("mem") ? "mem" : "mem-per-cpu");
+    if (policy.max && policy.max <= parse_size(request.value_or(""))) {
+        slurm_info("highwater: --mem-retry has no effect, as its MAX is not above the request");
+    }
     options.set("requeue", "");
     if (!options.given("open-mode")) options.set("open-mode", "append");
     policy.appends = options.given("open-mode") == "a";

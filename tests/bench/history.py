@@ -5,6 +5,7 @@ Usage: PYTHONPATH=tests python3 -m bench.history PATH/TO/highwater
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -22,11 +23,16 @@ WIDE_NODES = 500
 SAMPLE = json.loads((SOURCE / "tests/released/1.0.0/record.json").read_text())
 START = int(SAMPLE["steps"][0]["started"])
 
-# The sample's times stay. A record that is filed under a later day is one that arrived late, so
-# `show` has to look into every day before it: its worst case.
-LINE = json.dumps(
-    SAMPLE | {"job_id": "JOB", "node": "NODE", "uid": os.getuid()}, separators=(",", ":")
-)
+
+def start_of(job: int) -> int:
+    return START + (job - 1) // JOBS_A_DAY * 86400
+
+
+def sample_line(start: int) -> str:
+    """The sample as it would be at another time. Only its times have ten digits and a fraction."""
+    record = SAMPLE | {"job_id": "JOB", "node": "NODE", "uid": os.getuid()}
+    line = json.dumps(record, separators=(",", ":"))
+    return re.sub(r"\b\d{10}(?=\.)", lambda time: str(int(time[0]) - START + start), line)
 
 
 def nodes_of(job: int) -> range:
@@ -43,7 +49,8 @@ def folder_of(job: int) -> str:
 
 def write_day(history: Path, day: int) -> None:
     """The last day still has a file for each node, and the others are packed."""
-    date = time.strftime("%F", time.gmtime(START + day * 86400))
+    start = start_of(day * JOBS_A_DAY + 1)
+    date, line = time.strftime("%F", time.gmtime(start)), sample_line(start)
     files: dict[Path, list[tuple[int, int]]] = {}
     for job in range(day * JOBS_A_DAY + 1, (day + 1) * JOBS_A_DAY + 1):
         for node in nodes_of(job):
@@ -53,7 +60,7 @@ def write_day(history: Path, day: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w") as lines:
             for job, node in records:
-                named = LINE.replace('"JOB"', str(job), 1).replace("NODE", f"n{node}", 1)
+                named = line.replace('"JOB"', str(job), 1).replace("NODE", f"n{node}", 1)
                 lines.write(named + "\n")
 
 
@@ -63,9 +70,9 @@ def write_rows(path: Path, job: int) -> None:
         "JobIDRaw": job,
         "State": "COMPLETED",
         "ExitCode": "0:0",
-        "Submit": START,
-        "Start": START,
-        "End": START + 9,
+        "Submit": start_of(job),
+        "Start": start_of(job),
+        "End": start_of(job) + 9,
         "ElapsedRaw": 9,
         "NNodes": len(nodes),
         "AllocTRES": f"cpu={len(nodes)},mem={800 * len(nodes)}M,node={len(nodes)}",

@@ -135,6 +135,7 @@ class TestRetry:
         [
             ("burn hold 60", "", "OUT_OF_MEMORY", ""),
             ("burn hold 60", "--mem-retry --no-requeue", "OUT_OF_MEMORY", "has --no-requeue"),
+            ("burn hold 60", "--mem-retry=40M", "OUT_OF_MEMORY", "MAX is not above the request"),
             ("exit 1", "--mem-retry", "FAILED", ""),
             ("srun -N1 -w n2 burn hold 60; true", "--mem-retry -N2", "COMPLETED", ""),
             ("burn hold 60; scancel $SLURM_JOB_ID; sleep 300", "--mem-retry", "CANCELLED", ""),

@@ -154,6 +154,18 @@ TEST_CASE("an earlier run's record does not stand in for one that has yet to arr
     }
 }
 
+TEST_CASE("the history tells of earlier runs, and of a node that began late") {
+    const WallTime again = run_start + 20s;
+    const std::vector nodes{on_node("n1", 50, 2, again), on_node("n2", 90, 2, again + 6s)};
+    const std::vector runs{accounted_run(run_start, "REQUEUED"), accounted_run(again, "COMPLETED")};
+    const WholeJob whole = from_history(nodes, runs).value();
+    CHECK(mentions(whole.earlier_runs, "1 earlier run"));
+    CHECK(mentions(joined(lines_on(whole), "\n"), " 6s to "));
+
+    const std::string svg = draw_chart(NodeSpread::of(whole.job, "").value(), {}).value();
+    CHECK(mentions(svg, "goes above this scale to 1000M"));
+}
+
 TEST_CASE("a record in the history that names another owner is not used") {
     Record forged = on_node("n1", 100, 1);
     ++forged.job.uid;
