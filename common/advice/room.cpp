@@ -15,7 +15,18 @@ double headroom_of(const Record& record) { return 1 + record.headroom_percent / 
 double usable_share(const Record& record) {
     const auto limit = usable_limit(record.usage);
     if (limit <= Bytes{} || record.job.requested <= Bytes{}) return 1;
-    return std::min(1.0, ratio(*limit, *record.job.requested));
+    double share = ratio(*limit, *record.job.requested);
+
+    // Slurm also caps a limit by the node's memory, which says nothing about a smaller request. A
+    // smaller step then shows the site's factor, unless MinRAMSpace may have raised its limit.
+    constexpr Bytes above_min_ram_space = mib(100);
+    for (const StepRecord& step : record.steps) {
+        const auto its = usable_limit(step.usage);
+        if (its && its < limit && step.request.share >= std::max(*its, above_min_ram_space)) {
+            keep_larger(share, ratio(*its, *step.request.share));
+        }
+    }
+    return std::min(1.0, share);
 }
 
 Bytes request_for(Bytes limit, const Record& record) {

@@ -219,6 +219,16 @@ TEST_CASE("the advice allows for AllowedRAMSpace, and never counts on room past 
     CHECK(option_for(record) == "--mem=2000M");
 }
 
+TEST_CASE("a limit that the node's memory has capped is not taken for the site's factor") {
+    Record record = step_record("0", 351);
+    record.job.requested = gib(125);
+    record.usage.limit = gib(4);
+    record.steps[0].request = {mib(1000), std::nullopt, true};
+    CHECK(option_for(record) == "--mem=400M");
+    record.steps[0].usage.limit = mib(800);
+    CHECK(option_for(record) == "--mem=500M");
+}
+
 TEST_CASE("one node of several keeps its own figure, and offers the user none") {
     Record record = step_record("0", 351);
     record.job.node_count = 2;
