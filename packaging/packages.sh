@@ -32,5 +32,5 @@ require_for_compiling() {
     if is_installed slurm-smd; then headers=slurm-smd-dev; else headers=libslurm-dev; fi
     require g++ meson pkgconf "$headers" nlohmann-json3-dev libcli11-dev libfmt-dev \
         libexpected-dev libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev \
-        clang scdoc
+        libcereal-dev clang scdoc
 }

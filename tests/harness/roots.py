@@ -13,7 +13,11 @@ SYSTEM = """systemd systemd-sysv udev dbus kmod iproute2 procps linux-image-clou
 SLURM = """slurmd slurmctld slurmdbd slurm-client slurm-wlm-mysql-plugin slurm-wlm-hdf5-plugin
     hdf5-tools libslurm-dev munge mariadb-server"""
 TOOLCHAIN = """g++ ccache meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-dev libexpected-dev
-    libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev clang scdoc"""
+    libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev clang scdoc
+    libcereal-dev"""
+
+# Real programs whose advice the tests check. One suite is enough for them.
+PROGRAMS = {"bookworm": "default-jre-headless snakemake"}
 
 # With Debian 13's libmariadb3, slurmdbd dies on its first query (error 5027).
 OLDER_MARIADB_CLIENT = """chroot "$1" sh -ec 'cd /tmp
@@ -68,7 +72,8 @@ class Root:
     extra_packages: str = ""
 
     def _arguments(self, source: str) -> list[str]:
-        packages = ",".join(f"{SYSTEM} {SLURM} {TOOLCHAIN} {self.extra_packages}".split())
+        extra = f"{PROGRAMS.get(self.suite, '')} {self.extra_packages}"
+        packages = ",".join(f"{SYSTEM} {SLURM} {TOOLCHAIN} {extra}".split())
         hooks, sources = [PREPARE], [f"deb {source} {self.suite} main"]
         if self.suite == "trixie":
             hooks.insert(0, OLDER_MARIADB_CLIENT)
