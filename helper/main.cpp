@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "common/base/text.hpp"
+#include "common/kernel/detach.hpp"
 #include "common/sampler/protocol.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/store/archive.hpp"
@@ -19,7 +20,6 @@
 #include "common/store/spool.hpp"
 #include "common/store/user_file.hpp"
 #include "common/store/writer.hpp"
-#include "helper/detach.hpp"
 #include "helper/scanner.hpp"
 
 namespace highwater {

@@ -1,10 +1,8 @@
 hwloc = dependency('hwloc', version: '>=2.1', required: get_option('hwloc'), include_type: 'system')
 hwloc_flag = hwloc.found() ? ['-DHIGHWATER_HAS_HWLOC'] : []
 
-detach_source = files('detach.cpp')
 helper_library = static_library(
   'helper',
-  detach_source,
   'numa.cpp',
   'scanner.cpp',
   store_writer_sources,

@@ -67,8 +67,7 @@ library = shared_library(
 )
 
 # The parts that touch no Slurm, which the unit tests link too.
-pattern_source = files('spank/file_pattern.cpp')
-spank_options = pattern_source + files('spank/options.cpp', 'spank/signal_processes.cpp')
+spank_options = files('spank/options.cpp', 'spank/signal_processes.cpp')
 device_sources = files('jobacct_gather/accounts.cpp', 'jobacct_gather/devices.cpp')
 plugin_sources = {
   'jobacct_gather_highwater': device_sources + files(

@@ -13,8 +13,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "common/kernel/detach.hpp"
 #include "common/kernel/probe.hpp"
-#include "helper/detach.hpp"
 #include "probe/attach.hpp"
 
 namespace highwater {

@@ -40,9 +40,8 @@ executable(
   'highwater-probe',
   'attach.cpp',
   'main.cpp',
-  detach_source,
   embedded,
-  dependencies: [common, libbpf],
+  dependencies: [common_client, libbpf],
   install: true,
   install_dir: helper_folder,
 )

@@ -14,9 +14,9 @@
 #include "common/base/environment.hpp"
 #include "common/base/file.hpp"
 #include "common/base/program.hpp"
+#include "common/kernel/detach.hpp"
 #include "common/render/format.hpp"
 #include "common/render/sizing_text.hpp"
-#include "helper/detach.hpp"
 #include "sizing/choose.hpp"
 #include "sizing/retry.hpp"
 

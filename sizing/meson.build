@@ -3,7 +3,6 @@ sizing_parts = declare_dependency(
     'sizing',
     'choose.cpp',
     'retry.cpp',
-    pattern_source,
     dependencies: common_client,
   ),
   dependencies: common_client,
@@ -12,7 +11,6 @@ sizing_parts = declare_dependency(
 executable(
   'highwater-sizing',
   'main.cpp',
-  detach_source,
   cpp_args: '-DHIGHWATER_SLURM_PREFIX="@0@"'.format(slurm_prefix),
   dependencies: sizing_parts,
   install: true,

@@ -7,11 +7,11 @@
 
 #include "common/advice/advice.hpp"
 #include "common/base/program.hpp"
+#include "common/slurm/file_pattern.hpp"
 #include "common/slurm/job_id.hpp"
 #include "common/slurm/scontrol.hpp"
 #include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
-#include "plugins/spank/file_pattern.hpp"
 
 namespace highwater {
 namespace {

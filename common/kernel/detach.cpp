@@ -1,4 +1,4 @@
-#include "helper/detach.hpp"
+#include "common/kernel/detach.hpp"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>

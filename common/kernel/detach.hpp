@@ -1,4 +1,4 @@
-// Cuts the helper loose from the step that started it.
+// Cuts one of our programs loose from the slurmstepd that started it.
 #pragma once
 
 #include <string>

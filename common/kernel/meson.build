@@ -12,3 +12,4 @@ common_sources += files(
   'step_reader.cpp',
   'taskstats.cpp',
 )
+client_sources += files('detach.cpp')

@@ -69,6 +69,10 @@ void keys(auto& key, A<Usage> auto& usage) {
     key("peak_process", usage.peak_process);
     key("mapped_files_bytes", usage.mapped_files);
     key("locked_files_bytes", usage.locked_files);
+    key("uncharged_shared_bytes", usage.uncharged_shared);
+    key("reread_files_bytes", usage.reread_files);
+    key("address_space_bytes", usage.address_space);
+    key("heap_follows_limit", usage.heap_follows_limit);
     key("dirty_peak_bytes", usage.dirty_peak);
     key("throttle_limit_bytes", usage.throttle_limit);
     key("charged_peak_bytes", usage.charged_peak);

@@ -70,6 +70,10 @@ void merge_usage(Usage& usage, const Usage& other) {
     keep_larger(usage.dirty_peak, other.dirty_peak);
     keep_larger(usage.mapped_files, other.mapped_files);
     keep_larger(usage.locked_files, other.locked_files);
+    keep_larger(usage.uncharged_shared, other.uncharged_shared);
+    keep_larger(usage.reread_files, other.reread_files);
+    keep_larger(usage.address_space, other.address_space);
+    keep_larger(usage.heap_follows_limit, other.heap_follows_limit);
     keep_larger(usage.limit_hits, other.limit_hits);
     keep_larger(usage.refaulted, other.refaulted);
     keep_larger(usage.some_stalled, other.some_stalled);

@@ -47,8 +47,12 @@ struct Usage {
 
     // The rest comes from the processes and the kernel's log.
     std::optional<PeakProcess> peak_process;
-    std::optional<Bytes> mapped_files;  // whichever cgroup was charged for them
-    std::optional<Bytes> locked_files;  // only those that another cgroup was charged for
+    std::optional<Bytes> mapped_files;      // whichever cgroup was charged for them
+    std::optional<Bytes> locked_files;      // only those that another cgroup was charged for
+    std::optional<Bytes> uncharged_shared;  // shared memory that another cgroup was charged for
+    std::optional<Bytes> reread_files;      // files read over and over, whoever had cached them
+    std::optional<Bytes> address_space;     // of the process that had the most: its VmPeak
+    bool heap_follows_limit = false;  // a runtime such as a JVM sized its heap by the memory limit
     std::optional<Bytes> pss_peak;
     std::optional<Bytes> huge_pages_peak;  // hugetlbfs, which is no part of the need
     std::optional<Bytes> read;             // by read() and its like, from cache or not

@@ -1,4 +1,4 @@
-#include "plugins/spank/file_pattern.hpp"
+#include "common/slurm/file_pattern.hpp"
 
 #include <fmt/core.h>
 

@@ -1,3 +1,4 @@
+common_sources += files('file_pattern.cpp')
 client_sources += files(
   'accounting.cpp',
   'config.cpp',

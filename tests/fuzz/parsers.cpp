@@ -11,7 +11,7 @@
 #include "common/model/estimator.hpp"
 #include "common/render/format.hpp"
 #include "common/sampler/protocol.hpp"
-#include "plugins/spank/file_pattern.hpp"
+#include "common/slurm/file_pattern.hpp"
 #include "plugins/spank/options.hpp"
 
 using namespace highwater;

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "plugins/spank/file_pattern.hpp"
+#include "common/slurm/file_pattern.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace highwater;
