@@ -51,7 +51,15 @@ std::vector<char*> pointers(std::vector<std::string>& words) {
     return list;
 }
 
+// An ignored SIGCHLD is inherited across exec, and makes the kernel discard a child's exit status.
+void stop_ignoring_children() {
+    struct sigaction action {};
+    sigaction(SIGCHLD, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) std::signal(SIGCHLD, SIG_DFL);
+}
+
 Result<pid_t> spawn(const Program& program, const Descriptor& out, const Descriptor& err) {
+    stop_ignoring_children();
     std::vector<std::string> words = program.words;
     std::vector<std::string> entries = changed_environment(program.environment);
 
@@ -113,7 +121,10 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
     std::string errors;
     while (Clock::now() < deadline && pending.size() <= longest_line) {
         const bool closed = streams[0].fd < 0 && streams[1].fd < 0;
-        if (int status = 0; closed && waitpid(*pid, &status, WNOHANG) != 0) {
+        int status = 0;
+        const pid_t ended = closed ? waitpid(*pid, &status, WNOHANG) : 0;
+        if (ended < 0) return fail_call("learn the exit status of", name);
+        if (ended > 0) {
             if (!pending.empty()) take(pending);
             return outcome_of(name, status, errors);
         }
