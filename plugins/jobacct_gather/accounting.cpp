@@ -45,9 +45,9 @@ void Accounting::add_task(pid_t pid, const slurm::TaskId& id) {
 }
 
 void Accounting::launch(const Accounts& accounts) {
-    launched_ = true;
     slots_ = OwnSlots::find();
     devices_.emplace(accounts.front()->tres_count, setup_.log);
+    launched_ = true;  // only now, since later polls rely on `devices_`
     monitor_.launch();
     if (!monitor_.launched()) return;
     reaper_.emplace();
