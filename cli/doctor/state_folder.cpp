@@ -6,8 +6,8 @@
 
 #include "cli/doctor/checks.hpp"
 #include "common/base/file.hpp"
-#include "common/base/text.hpp"
 #include "common/store/history_folder.hpp"
+#include "common/store/trusted_path.hpp"
 
 namespace highwater::doctor {
 namespace {
@@ -28,21 +28,6 @@ std::string nearest_existing(std::string path) {
     return path.empty() ? "/" : path;
 }
 
-// The helper's own rule: root owns every folder on the way, and only a sticky parent is shared.
-std::optional<std::string> first_open_to_others(const std::string& dir) {
-    std::string part;
-    for (const std::string_view step : split(dir, '/')) {
-        part.append("/").append(step);
-        struct stat link {};
-        struct stat folder {};
-        if (lstat(part.c_str(), &link) != 0 || stat(part.c_str(), &folder) != 0) break;
-        const bool shared = (folder.st_mode & (S_IWGRP | S_IWOTH)) != 0;
-        const bool sticky_parent = (folder.st_mode & S_ISVTX) != 0 && part != dir;
-        if (link.st_uid != 0 || folder.st_uid != 0 || (shared && !sticky_parent)) return part;
-    }
-    return std::nullopt;
-}
-
 std::optional<Check> find_fault(const std::string& dir) {
     const std::string move = ", or name another folder with dir=.";
     const std::string existing = nearest_existing(dir);
@@ -56,7 +41,7 @@ std::optional<Check> find_fault(const std::string& dir) {
         return Check{Level::failed, folder_check, existing + " is not a folder",
                      "Move it away" + move};
     }
-    if (const auto open = first_open_to_others(dir)) {
+    if (const auto open = first_untrusted_part(dir, {}).value_or(std::nullopt)) {
         return Check{
             Level::failed, folder_check,
             "someone other than root can write to " + *open + ", so no record is kept",

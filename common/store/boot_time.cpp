@@ -39,6 +39,6 @@ std::optional<BootTime> BootTime::parse(std::string_view text) {
                     Milliseconds(*number % milliseconds_per_boot)};
 }
 
-bool BootTime::in_earlier_boot() const { return boot != 0 && boot != this_boot(); }
+bool BootTime::in_earlier_boot() const { return boot != this_boot(); }
 
 }  // namespace highwater

@@ -11,14 +11,13 @@
 namespace highwater {
 
 struct BootTime {
-    // A digest of the kernel's boot id, for a state folder that outlives a reboot. It is 0 in the
-    // names that Highwater 1.0 gave, where `uptime` is the wall time.
+    // A digest of the kernel's boot id, for a state folder that outlives a reboot.
     std::uint32_t boot = 0;
     Milliseconds uptime{};
 
     static BootTime of(Clock::time_point time);
 
-    // One number, so that steps that began under Highwater 1.0 can still parse the names.
+    // Both as one decimal number, for a file's name.
     [[nodiscard]] std::string text() const;
     static std::optional<BootTime> parse(std::string_view text);
 

@@ -5,24 +5,18 @@
 
 #include <random>
 
-#include "common/base/text.hpp"
 #include "common/store/layout.hpp"
+#include "common/store/trusted_path.hpp"
 
 namespace highwater {
 namespace {
 
 bool others_can_write(const struct stat& status) {
-    return !S_ISLNK(status.st_mode) && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0;
+    return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
 bool belongs_to(const struct stat& status, uid_t owner) {
     return status.st_uid == owner || (owner == 0 && status.st_uid == squashed_root);
-}
-
-// In a sticky folder, others can add names but not replace those that are there.
-bool users_cannot_replace(const struct stat& status) {
-    return (belongs_to(status, 0) || status.st_uid == getuid()) &&
-           (!others_can_write(status) || (status.st_mode & S_ISVTX) != 0);
 }
 
 }  // namespace
@@ -58,17 +52,11 @@ Result<Owned> Owned::make_folder(const std::string& name) const {
 }
 
 Result<Descriptor> open_trusted_history(const std::string& path) {
-    std::string part;
-    for (const auto name : split(path, '/')) {
-        part.append("/").append(name);
-        struct stat link {};
-        struct stat folder {};
-        if (lstat(part.c_str(), &link) != 0 || stat(part.c_str(), &folder) != 0) {
-            return fail_call("open", part);
-        }
-        if (!users_cannot_replace(link) || !users_cannot_replace(folder)) {
-            return fail(part + " must belong to root, and be sticky if others can write to it");
-        }
+    const auto untrusted =
+        first_untrusted_part(path, {.owners = {squashed_root, getuid()}, .shared = true});
+    if (!untrusted) return fail(untrusted.error());
+    if (*untrusted) {
+        return fail(**untrusted + " must belong to root, and be sticky if others can write to it");
     }
     return open_file(path, O_RDONLY | O_DIRECTORY);
 }

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "common/store/acting_as.hpp"
+#include "common/base/identity.hpp"
 #include "common/store/history_folder.hpp"
 #include "common/store/layout.hpp"
 

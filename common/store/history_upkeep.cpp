@@ -6,7 +6,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "common/store/acting_as.hpp"
+#include "common/base/identity.hpp"
 #include "common/store/history_folder.hpp"
 #include "common/store/layout.hpp"
 #include "common/store/record_lines.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/store/acting_as.hpp"
+#include "common/base/identity.hpp"
 #include "common/store/history_folder.hpp"
 #include "common/store/record_lines.hpp"
 #include "common/store/safe_folder.hpp"

@@ -6,10 +6,10 @@ common_sources += files(
 )
 
 client_sources += files(
-  'acting_as.cpp',
   'history_folder.cpp',
   'history_reader.cpp',
   'record_lines.cpp',
+  'trusted_path.cpp',
 )
 
 # Only the helper writes, so these stay out of the library that slurmstepd loads.

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "common/base/identity.hpp"
 #include "common/record/record.hpp"
 #include "common/settings.hpp"
 
@@ -53,14 +54,6 @@ struct CloseJob {
                         self.restart_count, self.job_start, self.only_if_live, self.asked,
                         self.history, self.gid, self.account, self.partition);
     }
-};
-
-struct Identity {
-    uid_t uid = 0;
-    gid_t gid = 0;
-    std::vector<gid_t> groups;
-
-    static auto fields(auto& self) { return std::tie(self.uid, self.gid, self.groups); }
 };
 
 struct WriteForUser {

@@ -9,7 +9,6 @@
 namespace highwater {
 namespace {
 
-// Highwater 1.0 left none.
 std::optional<ClosedMark> closed_mark(const LockedState& state, std::uint32_t job) {
     const auto folder = open_inside(state.jobs, layout::job_folder(job), O_RDONLY | O_DIRECTORY);
     if (!folder) return std::nullopt;

@@ -9,17 +9,10 @@
 #include <memory>
 #include <type_traits>
 
-#include "common/base/text.hpp"
+#include "common/store/trusted_path.hpp"
 
 namespace highwater {
 namespace {
-
-// In a sticky folder such as /tmp, others can add names but not replace ours.
-bool only_we_can_change(const struct stat& status, bool sticky_will_do) {
-    if (status.st_uid != 0 && status.st_uid != geteuid()) return false;
-    if (S_ISLNK(status.st_mode) || (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
-    return sticky_will_do && (status.st_mode & S_ISVTX) != 0;
-}
 
 // On a file system without access control lists this fails, and the file stays root's alone.
 void let_read(const Descriptor& file, uid_t reader, bool folder) {
@@ -43,25 +36,10 @@ Result<Descriptor> open_or_make(const Descriptor& parent, const std::string& nam
 }  // namespace
 
 Result<Descriptor> open_trusted_folder(const std::string& path) {
-    const auto untrusted = [](const std::string& part) {
-        return fail(fmt::format("{} must belong to root, and be writable by nobody else", part));
-    };
-    std::string part;
-    struct stat status {};
-    for (const auto name : split(path, '/')) {
-        part.append("/").append(name);
-        if (lstat(part.c_str(), &status) != 0) {
-            if (mkdir(part.c_str(), 0755) != 0 && errno != EEXIST) return fail_call("create", part);
-            if (lstat(part.c_str(), &status) != 0) return fail_call("examine", part);
-        }
-        if (!only_we_can_change(status, true)) return untrusted(part);
-
-        // A link of root's own is followed, but not to just anywhere.
-        if (S_ISLNK(status.st_mode) && stat(part.c_str(), &status) != 0)
-            return fail_call("follow", part);
-        if (!only_we_can_change(status, true)) return untrusted(part);
-    }
-    if (!only_we_can_change(status, false)) return untrusted(part);
+    const auto untrusted = first_untrusted_part(path, {.owners = {geteuid()}, .create = true});
+    if (!untrusted) return fail(untrusted.error());
+    if (*untrusted)
+        return fail(**untrusted + " must belong to root, and be writable by nobody else");
     return open_file(path, O_RDONLY | O_DIRECTORY);
 }
 

@@ -1,6 +1,5 @@
 #include "common/store/user_file.hpp"
 
-#include <grp.h>
 #include <unistd.h>
 
 #include "common/base/file.hpp"
@@ -8,11 +7,8 @@
 namespace highwater {
 
 Result<> write_as_user(const WriteForUser& request) {
-    const auto& [uid, gid, groups] = request.user;
-    if (geteuid() != uid && (setgroups(groups.size(), groups.data()) != 0 ||
-                             setresgid(gid, gid, gid) != 0 || setresuid(uid, uid, uid) != 0)) {
-        return fail_call("become the job's user to write", request.path);
-    }
+    if (auto became = become_user(request.user); !became) return became;
+
     // Opening a FIFO that nobody reads would otherwise wait for ever.
     const auto file = open_file(request.path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0600);
     if (!file) return fail(file.error());

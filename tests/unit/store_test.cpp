@@ -123,14 +123,6 @@ TEST_CASE_METHOD(State, "the steps of an earlier boot are an earlier run") {
     CHECK(names("jobs") == Names{"7", "7.run-1"});
 }
 
-TEST_CASE_METHOD(State, "a step that began under Highwater 1.0 belongs to the same run") {
-    save(step_record("0", 100));
-    tree.write("state/live/7/1790000000000.batch.json", to_json(step_record("batch", 300)));
-    close();
-    CHECK(record().steps.size() == 2);
-    CHECK(names("jobs") == Names{"7"});
-}
-
 // The Epilog of a run that is requeued is told the count of the next.
 TEST_CASE_METHOD(State, "each run has its own restart count, with or without a step") {
     const bool second_has_step = GENERATE(true, false);
