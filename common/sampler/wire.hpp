@@ -1,49 +1,46 @@
-// Messages between slurmstepd and its helper. Both ends are the same build on the same machine,
-// so plain values travel as their bytes. A struct that holds more lists its fields.
+// Messages between slurmstepd and its helper, in cereal's binary format. Both ends are the same
+// build on the same machine, so a plain struct travels as its bytes. Any other lists its fields.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-#include <optional>
-#include <string>
+#include <cereal/archives/binary.hpp>
+#include <cereal/types/chrono.hpp>
+#include <cereal/types/optional.hpp>
+#include <cereal/types/string.hpp>
+#include <cereal/types/vector.hpp>
+#include <sstream>
 #include <string_view>
-#include <tuple>
-#include <type_traits>
 
-namespace highwater::wire {
+namespace cereal {
 
-template <class T>
-void put(std::string& out, const T& value) {
+// Every struct of ours, in any namespace.
+template <class Archive, class T>
+requires std::is_aggregate_v<T>
+void serialize(Archive& archive, T& value) {
     if constexpr (std::is_trivially_copyable_v<T>) {
-        out.resize(out.size() + sizeof value);
-        std::memcpy(&out[out.size() - sizeof value], &value, sizeof value);
-    } else if constexpr (requires { T::fields(value); }) {
-        std::apply([&](const auto&... field) { (put(out, field), ...); }, T::fields(value));
+        archive(binary_data(&value, sizeof value));
     } else {
-        put(out, value.size());
-        for (const auto& item : value) put(out, item);
+        std::apply(archive, T::fields(value));
     }
 }
 
-template <class T>
-bool take(std::string_view& in, T& value) {
-    if constexpr (std::is_trivially_copyable_v<T>) {
-        if (in.size() < sizeof value) return false;
-        std::memcpy(&value, in.data(), sizeof value);
-        in.remove_prefix(sizeof value);
-        return true;
-    } else if constexpr (requires { T::fields(value); }) {
-        return std::apply([&](auto&... field) { return (take(in, field) && ...); },
-                          T::fields(value));
-    } else {
-        std::size_t count = 0;
-        if (!take(in, count) || count > in.size()) return false;
-        value.resize(count);
-        for (auto& item : value) {
-            if (!take(in, item)) return false;
-        }
-        return true;
-    }
+}  // namespace cereal
+
+namespace highwater::wire {
+
+void put(std::string& out, const auto&... values) {
+    std::ostringstream stream;
+    cereal::BinaryOutputArchive{stream}(values...);
+    out += stream.view();
+}
+
+// Removes the values from the front of `in`. Returns false if they are not all there.
+bool take(std::string_view& in, auto&... values) try {
+    std::istringstream stream{std::string(in)};
+    cereal::BinaryInputArchive{stream}(values...);
+    in.remove_prefix(static_cast<std::size_t>(stream.tellg()));
+    return true;
+} catch (const std::exception&) {
+    return false;
 }
 
 template <class Message>
@@ -53,20 +50,22 @@ inline constexpr auto kind_of = Message::kind;
 template <class Message>
 std::string frame(const Message& message) {
     std::string body;
-    put(body, kind_of<Message>);
-    put(body, message);
+    put(body, kind_of<Message>, message);
     std::string framed;
-    put(framed, body.size());
-    return framed + body;
+    put(framed, body);
+    return framed;
 }
 
 // Removes the first frame from what has been received, if all of it is there.
 inline std::optional<std::string> next_frame(std::string& received) {
-    std::string_view rest = received;
-    std::size_t length = 0;
-    if (!take(rest, length) || rest.size() < length) return std::nullopt;
-    std::string body(rest.substr(0, length));
-    received = std::string(rest.substr(length));
+    cereal::size_type length = 0;
+    std::string_view header = std::string_view(received).substr(0, sizeof length);
+    if (header.size() < sizeof length || !take(header, length) ||
+        received.size() - sizeof length < length) {
+        return std::nullopt;
+    }
+    std::string body = received.substr(sizeof length, length);
+    received = received.substr(sizeof length + length);
     return body;
 }
 
