@@ -11,6 +11,7 @@
 #include "common/base/text.hpp"
 #include "common/kernel/cgroup.hpp"
 #include "common/kernel/control_file.hpp"
+#include "common/kernel/runtime.hpp"
 #include "helper/numa.hpp"
 
 namespace highwater {
@@ -21,6 +22,10 @@ constexpr std::size_t most_listed = 5;
 // Reading smaps_rollup holds a process's mmap lock for about 22 ms for each GiB that is resident.
 constexpr Microseconds longest_hold = 50ms;
 constexpr Bytes largest_for_pss = gib(2);
+
+// Only the page tables tell whether MADV_FREE memory was written again, which is worth a longer
+// wait.
+constexpr std::uint64_t longer_hold_for_lazy_free = 16;
 
 // How large a process may grow and still be read, judged by one reading.
 Bytes readable_size(Bytes resident, Microseconds held) {
@@ -102,7 +107,9 @@ ScanReply Scanner::scan(const ScanRequest& request) {
             TargetScan& fresh = reply.targets.emplace_back();
             fresh.task = target.task;
             ProcessTotals& sums = fresh.totals;
-            if (request.pss) sums.pss = sums.pss_files = sums.pss_anonymous = sums.needed = Bytes{};
+            if (request.pss)
+                sums.pss = sums.pss_files = sums.pss_shared = sums.pss_anonymous = sums.needed =
+                    Bytes{};
         }
         TargetScan& scanned = reply.targets.back();
         for (const pid_t pid : processes_of(target)) {
@@ -116,6 +123,7 @@ ScanReply Scanner::scan(const ScanRequest& request) {
     announce(0);
     keep_largest(reply.largest);
     std::erase_if(readable_, [&](const auto& entry) { return !seen.contains(entry.first); });
+    std::erase_if(runtimes_, [&](pid_t pid) { return !seen.contains(pid); });
     if (request.numa) reply.local_nodes = numa_nodes_near({seen.begin(), seen.end()});
     reply.other_time = thread_cpu_time() - began - reply.pss_time;
     return reply;
@@ -150,20 +158,25 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, TargetScan& tar
     totals.huge_pages += status->huge_pages;
     keep_larger(totals.mapped_files, status->files);
     keep_larger(totals.locked_files, std::min(status->files, status->locked));
+    keep_larger(totals.mapped_shared, status->shared);
+    keep_larger(totals.address_space, status->virtual_peak);
 
     std::string name = stat ? stat->name : read(pid, "comm").value_or("\n");
     if (!stat && !name.empty()) name.pop_back();
+    if (!avoided && follows_limit(pid, name)) totals.heap_follows_limit = true;
     if (status->unreclaimable > reply.largest_now.size) {
         reply.largest_now = {pid, name, "", status->unreclaimable};
     }
     if (request.marks) {
-        target.marks.push_back({pid, name, status->peak, status->files, parse_unbacked_writes(io)});
+        target.marks.push_back({pid, name, status->peak, status->files, parse_unbacked_writes(io),
+                                status->virtual_peak});
     }
     if (!request.pss) return true;
 
-    const auto pss = stat ? read_pss(pid, *stat, reply) : std::nullopt;
+    const auto pss = stat ? read_pss(pid, *stat, request, reply) : std::nullopt;
     totals.pss = sum_if_known(totals.pss, pss ? std::optional(pss->all) : std::nullopt);
     totals.pss_files = sum_if_known(totals.pss_files, pss ? pss->files : std::nullopt);
+    totals.pss_shared = sum_if_known(totals.pss_shared, pss ? pss->shared : std::nullopt);
     totals.pss_anonymous = sum_if_known(totals.pss_anonymous, pss ? pss->anonymous : std::nullopt);
     *totals.needed += pss ? pss->needed : status->unreclaimable;
 
@@ -171,6 +184,16 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, TargetScan& tar
                              stat ? stat->resident : status->unreclaimable});
     if (reply.largest.size() > 8 * most_listed) keep_largest(reply.largest);
     return true;
+}
+
+// These files take the process's mmap lock, so each runtime is looked at only once.
+bool Scanner::follows_limit(pid_t pid, std::string_view name) {
+    if (!is_runtime(name) || runtimes_.contains(pid)) return false;
+    const std::string arguments = text_of(fmt::format("{}/{}/cmdline", proc_, pid));
+    const std::string environment = text_of(fmt::format("{}/{}/environ", proc_, pid));
+    if (arguments.empty() || environment.empty()) return false;  // it is starting or ending
+    runtimes_.insert(pid);
+    return heap_follows_limit(name, arguments, environment);
 }
 
 // This takes the process's mmap lock, so it is read only once.
@@ -189,9 +212,10 @@ void Scanner::read_command(LargestProcess& largest, const ScanRequest& request) 
 }
 
 std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& stat,
-                                                  ScanReply& reply) {
+                                                  const ScanRequest& request, ScanReply& reply) {
     Bytes& readable = readable_.try_emplace(pid, largest_for_pss).first->second;
-    if (stat.resident > readable && has_cgroups_) return std::nullopt;
+    const Bytes most = request.lazily_freed ? readable * longer_hold_for_lazy_free : readable;
+    if (stat.resident > most && has_cgroups_) return std::nullopt;
 
     const Microseconds began = thread_cpu_time();
     const auto text = ControlFile(fmt::format("{}/{}/smaps_rollup", proc_, pid)).read();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "common/kernel/proc.hpp"
 #include "common/sampler/protocol.hpp"
@@ -23,8 +24,10 @@ private:
     [[nodiscard]] std::optional<std::string> read(pid_t pid, std::string_view file) const;
     [[nodiscard]] std::vector<pid_t> processes_of(const ScanTarget& target) const;
     bool add_process(pid_t pid, const ScanRequest& request, TargetScan& target, ScanReply& reply);
+    bool follows_limit(pid_t pid, std::string_view name);
     void read_command(LargestProcess& largest, const ScanRequest& request);
-    std::optional<ProportionalSize> read_pss(pid_t pid, const ProcessStat& stat, ScanReply& reply);
+    std::optional<ProportionalSize> read_pss(pid_t pid, const ProcessStat& stat,
+                                             const ScanRequest& request, ScanReply& reply);
     bool sharing_changed(const ScanRequest& request, const ScanReply& reply);
     std::uint32_t frequency_of(unsigned cpu);
     void announce(pid_t pid);
@@ -35,6 +38,7 @@ private:
     LargestProcess largest_before_;
     bool has_cgroups_ = false;
     std::optional<std::uint32_t> nominal_mhz_;
+    std::set<pid_t> runtimes_;         // those that have been looked at
     std::map<pid_t, Bytes> readable_;  // the most that each process may hold for PSS to be read
 };
 

@@ -122,6 +122,7 @@ Result<AttachedProbe> attach_probe(Attachment attachment) {
     }
     status.node = id_of<bpf_map_info>(map("hw_node"));
     status.cgroups = id_of<bpf_map_info>(map("hw_cgroups"));
+    status.runtimes = id_of<bpf_map_info>(map("hw_runtimes"));
     status.collected = id_of<bpf_map_info>(map("hw_collected"));
 
     // The kernel closes these when we exit, which detaches whatever is not pinned.

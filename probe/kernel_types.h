@@ -75,7 +75,11 @@ struct percpu_counter {
 struct mm_struct {
     unsigned long arg_start;
     unsigned long arg_end;
+    unsigned long env_end;
     unsigned long locked_vm;
+    unsigned long total_vm;
+    unsigned long hiwater_vm;
+    struct task_struct* owner;
     struct percpu_counter rss_stat[4];
 };
 
@@ -95,6 +99,62 @@ struct task_struct {
     char comm[16];
 };
 
+struct xarray {
+    void* xa_head;
+};
+
+struct xa_node {
+    unsigned char shift;
+    void* slots[1];
+};
+
+struct address_space {
+    struct xarray i_pages;
+    unsigned long nrpages;
+};
+
+struct inode {
+    void* i_sb;
+    struct address_space* i_mapping;
+    unsigned long i_ino;
+    __s64 i_size;
+    __u32 i_generation;
+};
+
+struct file {
+    struct inode* f_inode;
+};
+
+struct kiocb {
+    struct file* ki_filp;
+    __s64 ki_pos;
+};
+
+struct iov_iter {
+    unsigned int type;  // before Linux 5.14
+    unsigned long count;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    unsigned long vm_flags;
+    unsigned long vm_pgoff;
+};
+
+struct folio {
+    unsigned long memcg_data;
+};
+
+struct page {
+    unsigned long memcg_data;  // from Linux 5.11
+    void* mem_cgroup;          // before
+};
+
+struct obj_cgroup {
+    struct mem_cgroup* memcg;
+};
+
 #pragma clang attribute pop
 
 enum cgroup_subsys_id { memory_cgrp_id };
@@ -104,3 +164,7 @@ enum zone_type { __MAX_NR_ZONES };
 enum { LRU_INACTIVE_ANON, LRU_ACTIVE_ANON, LRU_INACTIVE_FILE, LRU_ACTIVE_FILE, LRU_UNEVICTABLE };
 enum { NR_LRU_LISTS = 5, MAX_NR_GENS = 4, ANON_AND_FILE = 2 };
 enum { MM_FILEPAGES = 0, MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
+enum { VM_MAYSHARE = 0x80, XA_CHUNK_SIZE = 64 };
+
+// ITER_PIPE has been each of these bits, and ITER_IOVEC neither.
+enum { ITER_PIPE_BITS = 8 | 32 };

@@ -24,6 +24,9 @@ enum {
     MOST_STEPS =
         128,     // of one job. Any more learn only of the job's peaks that they end themselves.
     MOVES = 90,  // squared, the most moves in one walk: two for each of some 4,000 cgroups
+    MOST_BLOCKS = 1024,  // in one read or mapping, which is enough for a file of 1 TiB
+    MOST_USES = 65536,   // blocks that the node remembers
+    REREAD = 3,          // so many reads of a block make it one that is read over and over
 };
 
 struct cgroup_ref {
@@ -42,6 +45,16 @@ struct entered {
     struct cgroup_ref cgroup;
     struct lists before;  // the walk's sums as it entered
     __u64 charged;
+};
+
+// A range of a file, in bytes, that is being read or mapped.
+struct file_range {
+    __u64 inode;
+    __u64 at;
+    __u64 end;
+    __u64 name;   // a hash that tells the file from all others
+    __u64 phase;  // where in each block the byte that stands for it is
+    bool in_tmpfs;
 };
 
 struct cpu_state {
@@ -67,6 +80,7 @@ struct cpu_state {
     __u32 step_count;
     __u32 steps[MOST_STEPS];
 
+    struct file_range range;
     struct probe_peaks reading;
     __s64 counts[MAX_NR_GENS * ANON_AND_FILE * MOST_ZONES];
 };
@@ -82,6 +96,8 @@ struct cpu_state {
 MAP(hw_node, BPF_MAP_TYPE_ARRAY, __u32, __u64, PROBE_NODE_VALUES);
 MAP(hw_cgroups, BPF_MAP_TYPE_HASH, struct probe_key, struct probe_entry, PROBE_MOST_ENTRIES);
 MAP(hw_collected, BPF_MAP_TYPE_HASH, struct probe_key, __u64, PROBE_MOST_ENTRIES);
+MAP(hw_runtimes, BPF_MAP_TYPE_ARRAY, __u32, struct probe_runtime, PROBE_RUNTIME_SLOTS);
+MAP(hw_uses, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, MOST_USES);
 MAP(hw_cpu, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cpu_state, 1);
 
 static __always_inline struct cpu_state* this_cpu(void) {
@@ -234,7 +250,23 @@ static __always_inline void sum_up(struct cpu_state* cpu, const struct entered* 
 // Readings of one peak differ by this much. common/model/memory.hpp has the same rule.
 static __always_inline __u64 leeway(__u64 level) { return larger(in_pages(2 << 20), level / 32); }
 
-// Names the current process in a step's entry, if it is the largest yet seen at the highest level.
+// A process's name, padded with zeros so that its start can be compared as a number.
+union name {
+    char text[16];
+    __u64 start;
+};
+
+static __always_inline union name name_of(struct task_struct* task) {
+    union name name = {};
+    struct task_struct* leader = BPF_CORE_READ(task, group_leader);
+    bpf_core_read_str(name.text, sizeof name.text, &leader->comm);
+    return name;
+}
+
+#define IS_NAMED(given, text) ((given).start == (union name){text}.start)
+
+// Keeps the current process's figures in a step's entry, and names it there if it is the largest
+// yet seen at the highest level.
 __noinline int note_process(__u32 scope) {
     struct cpu_state* cpu = this_cpu();
     struct probe_entry* entry = cpu ? entry_of(cpu->step.id, scope) : NULL;
@@ -242,18 +274,26 @@ __noinline int note_process(__u32 scope) {
     struct mm_struct* mm = BPF_CORE_READ(task, mm);
     if (!cpu || !entry || !mm) return 0;
 
-    // A task is a copy of slurmstepd until it runs its program, and on v1 slurmstepd is here too.
-    union {
-        char text[16];
-        __u64 start;
-    } name = {};
-    const union {
-        char text[8];
-        __u64 start;
-    } stepd = {{'s', 'l', 'u', 'r', 'm', 's', 't', 'e'}};
-    struct task_struct* leader = BPF_CORE_READ(task, group_leader);
-    bpf_core_read(name.text, sizeof name.text, &leader->comm);
-    if (name.start == stepd.start) return 0;
+    // A task is a copy of slurmstepd until it runs its program. On v1 slurmstepd is here too, and
+    // the processes that it spawns borrow its memory at first.
+    const union name name = name_of(task);
+    const union name owner = name_of(BPF_CORE_READ(mm, owner));
+    if (IS_NAMED(name, "slurmstepd") || IS_NAMED(owner, "slurmstepd")) return 0;
+
+    entry->address_space = larger(
+        entry->address_space, larger(BPF_CORE_READ(mm, hiwater_vm), BPF_CORE_READ(mm, total_vm)));
+
+    // Shared memory that one process has beyond all that the job holds is charged elsewhere. This
+    // finds private mappings, and segments that another job filled after they were mapped.
+    if (scope == PROBE_JOB) {
+        const __u64 beyond = not_negative(cpu->process_size - entry->latest);
+        const __u64 uncharged = smaller(RESIDENT(mm, MM_SHMEMPAGES), beyond);
+        struct probe_entry* step = entry_of(cpu->step.id, PROBE_OWN);
+        if (step && uncharged > leeway(entry->latest)) {
+            entry->uncharged_shared = larger(entry->uncharged_shared, uncharged);
+            step->uncharged_shared = larger(step->uncharged_shared, uncharged);
+        }
+    }
 
     const __u64 files = RESIDENT(mm, MM_FILEPAGES);
     entry->mapped_files = larger(entry->mapped_files, files);
@@ -276,6 +316,38 @@ __noinline int note_process(__u32 scope) {
     length &= sizeof largest->command - 1;
     const bool read = bpf_probe_read_user(largest->command, length, (void*)start) == 0;
     largest->command_length = read ? length : 0;
+    return 0;
+}
+
+// Copies the arguments and the environment of an exiting runtime. common/kernel/runtime.cpp has the
+// same names, and decides whether it sized its heap by the memory limit.
+__noinline int note_runtime(void) {
+    struct cpu_state* cpu = this_cpu();
+    struct task_struct* task = current_task();
+    const __u64 ids = bpf_get_current_pid_tgid();
+    if (!cpu || ids >> 32 != (__u32)ids) return 0;
+    const union name name = name_of(task);
+    if (!IS_NAMED(name, "java") && !IS_NAMED(name, "node") && !IS_NAMED(name, "dotnet")) return 0;
+
+    struct probe_entry* entry = entry_of(cpu->step.id, PROBE_OWN);
+    struct mm_struct* mm = BPF_CORE_READ(task, mm);
+    if (!entry || !mm) return 0;
+    const __u32 number = entry->runtimes_ended;
+    const __u32 slot = probe_runtime_slot(cpu->step.id, number);
+    struct probe_runtime* copy = bpf_map_lookup_elem(&hw_runtimes, &slot);
+    if (!copy) return 0;
+
+    const __u64 start = BPF_CORE_READ(mm, arg_start);
+    __u64 length = smaller(BPF_CORE_READ(mm, env_end) - start, sizeof copy->text - 1);
+    asm volatile("" : "+r"(length));  // so that the verifier sees the bound below
+    length &= sizeof copy->text - 1;
+    copy->cgroup = cpu->step.id;
+    copy->number = number;
+    copy->length = bpf_probe_read_user(copy->text, length, (void*)start) == 0 ? length : 0;
+    copy->arguments_length = BPF_CORE_READ(mm, arg_end) - start;
+    __builtin_memcpy(copy->name, name.text, sizeof name.text);
+    asm volatile("" ::: "memory");  // the count is written last
+    entry->runtimes_ended = number + 1;
     return 0;
 }
 
@@ -477,6 +549,14 @@ __noinline int before_release(int process_ends) {
     return 0;
 }
 
+__noinline int before_exit(void) {
+    struct cpu_state* cpu = claim_cpu();
+    if (!cpu) return 0;
+    if (is_in_a_step(cpu)) note_runtime();
+    cpu->busy = false;
+    return before_release(true);
+}
+
 static __always_inline void add_lazily_freed(__u32 id, enum probe_scope scope, __u64 pages) {
     struct probe_entry* entry = entry_of(id, scope);
     if (entry) __sync_fetch_and_add(&entry->lazily_freed, pages);
@@ -495,6 +575,182 @@ __noinline int before_lazy_free(__u64 start, __u64 end) {
     return 0;
 }
 
+// Files and shared memory that a job uses, whoever is charged for them
+//
+// A file is cut into blocks, and one byte of each block stands for all of it. A read that covers
+// none of those bytes is let pass at once. Each file has them in another place, so that many small
+// files add up to the right size.
+
+static __always_inline __u64 mixed(__u64 hash, __u64 more) {
+    hash = (hash ^ more) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 32);
+}
+
+// Blocks are 512 KiB, and from 64 MiB on they double in size whenever the offset does.
+static __always_inline __u64 block_size_at(__u64 offset) {
+    __u64 mask = (offset >> 7) | ((512 << 10) - 1);
+    for (int shift = 1; shift < 64; shift *= 2) mask |= mask >> shift;
+    return mask + 1;
+}
+
+// The xarray marks its own entries, nodes and siblings alike, with these low bits.
+static __always_inline bool is_internal(__u64 entry) { return (entry & 3) == 2; }
+
+// The page that holds this byte of a file. Zero for a hole, or a page that is in swap.
+static __always_inline __u64 page_at(__u64 inode, __u64 offset) {
+    struct address_space* mapping = BPF_CORE_READ((struct inode*)inode, i_mapping);
+    if (!bpf_core_field_exists(mapping->i_pages.xa_head)) return 0;
+    __u64 entry = (__u64)BPF_CORE_READ(mapping, i_pages.xa_head);
+    __u64 index = in_pages(offset);
+    if (!is_internal(entry) && index > 0) return 0;
+
+    for (int level = 0; level < 6 && is_internal(entry); ++level) {
+        struct xa_node* node = (struct xa_node*)(entry - 2);
+        const __u64 shift = BPF_CORE_READ(node, shift) & 63;
+        if (index >> shift >= XA_CHUNK_SIZE) return 0;
+        entry = (__u64)pointer_at(node->slots, index >> shift);
+        if (is_internal(entry) && entry < 4 * XA_CHUNK_SIZE) {
+            entry = (__u64)pointer_at(node->slots, entry >> 2);
+        }
+        index &= (1ULL << shift) - 1;
+    }
+    return entry & 3 ? 0 : entry;
+}
+
+__noinline int is_within_job(__u64 cgroup) {
+    struct cpu_state* cpu = this_cpu();
+    struct cgroup_subsys_state* css = (struct cgroup_subsys_state*)cgroup;
+    for (int level = 0; cpu && css && level < MOST_LEVELS + 2; ++level) {
+        if (css == cpu->job) return true;
+        css = BPF_CORE_READ(css, parent);
+    }
+    return false;
+}
+
+__noinline int is_charged_elsewhere(__u64 address) {
+    struct folio* folio = (struct folio*)address;
+    struct page* page = (struct page*)address;
+    __u64 owner = 0;
+    if (bpf_core_field_exists(folio->memcg_data)) {
+        owner = BPF_CORE_READ(folio, memcg_data);
+    } else if (bpf_core_field_exists(page->memcg_data)) {
+        owner = BPF_CORE_READ(page, memcg_data);
+    } else if (bpf_core_field_exists(page->mem_cgroup)) {
+        owner = (__u64)BPF_CORE_READ(page, mem_cgroup);
+    }
+    owner &= ~7ULL;  // flags
+    if (!address || !owner || is_within_job(owner)) return false;
+
+    // A kernel that hands a dead cgroup's pages to its parent points to the owner indirectly.
+    struct obj_cgroup* indirect = (struct obj_cgroup*)owner;
+    return !bpf_core_field_exists(indirect->memcg) ||
+           !is_within_job((__u64)BPF_CORE_READ(indirect, memcg));
+}
+
+static __always_inline __u64* counter_for(__u64 key) {
+    const __u64 zero = 0;
+    __u64* counter = bpf_map_lookup_elem(&hw_uses, &key);
+    if (counter) return counter;
+    bpf_map_update_elem(&hw_uses, &key, &zero, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&hw_uses, &key);
+}
+
+// Counts one use of a block by the step or by the job. Shared memory adds to their total at its
+// first use, and a file on disk once it has been read over and over.
+__noinline int count_use(__u32 scope, __u64 block, __u64 size) {
+    struct cpu_state* cpu = this_cpu();
+    struct probe_entry* entry = cpu ? entry_of(cpu->step.id, scope) : NULL;
+    if (!cpu || !entry) return 0;
+    struct cgroup_subsys_state* user = scope == PROBE_JOB ? cpu->job : cpu->step.css;
+    const bool in_tmpfs = cpu->range.in_tmpfs;
+    const __u64 total_key = mixed(mixed(0, BPF_CORE_READ(user, serial_nr)), in_tmpfs);
+
+    const __u64 enough = in_tmpfs ? 1 : REREAD;
+    __u64* uses = counter_for(mixed(mixed(total_key, cpu->range.name), block));
+    if (!uses || *uses >= enough || ++*uses < enough) return 0;
+
+    // The job's total is in the map because all its steps add to it.
+    __u64* total = counter_for(total_key);
+    if (!total) return 0;
+    __sync_fetch_and_add(total, in_pages(size));
+    if (in_tmpfs) entry->uncharged_shared = larger(entry->uncharged_shared, *total);
+    if (!in_tmpfs) entry->reread_files = larger(entry->reread_files, *total);
+    return 0;
+}
+
+// Takes the first block off the CPU's `range`. Returns true once none is left.
+__noinline int use_next_block(void) {
+    struct cpu_state* cpu = this_cpu();
+    if (!cpu || cpu->range.at >= cpu->range.end) return true;
+    struct file_range* range = &cpu->range;
+    const __u64 size = block_size_at(range->at);
+    const __u64 block = range->at & ~(size - 1);
+    const __u64 byte = block + (range->phase & (size - 1));
+    const bool covered = byte >= range->at && byte < range->end;
+    range->at = block + size;
+    if (covered && (!range->in_tmpfs || is_charged_elsewhere(page_at(range->inode, byte)))) {
+        count_use(PROBE_OWN, block, size);
+        count_use(PROBE_JOB, block, size);
+    }
+    return false;
+}
+
+__noinline int use_blocks(void) {
+    for (int block = 0; block < MOST_BLOCKS; ++block) {
+        if (use_next_block()) break;
+    }
+    return 0;
+}
+
+__noinline int before_use(__u64 address, __u64 at, __u64 length, int in_tmpfs) {
+    struct inode* inode = (struct inode*)address;
+    const __u64 phase = mixed(0, BPF_CORE_READ(inode, i_ino));
+    if (((phase - at) & (block_size_at(at) - 1)) >= length) return 0;
+
+    struct cpu_state* cpu = claim_cpu();
+    if (!cpu) return 0;
+    if (is_in_a_step(cpu) && (!in_tmpfs || BPF_CORE_READ(inode, i_mapping, nrpages) > 0)) {
+        const __u64 name = mixed(mixed(phase, (__u64)BPF_CORE_READ(inode, i_sb)),
+                                 BPF_CORE_READ(inode, i_generation));
+        const __u64 end = smaller(at + length, BPF_CORE_READ(inode, i_size));
+        cpu->range = (struct file_range){address, at, end, name, phase, in_tmpfs};
+        use_blocks();
+    }
+    cpu->busy = false;
+    return 0;
+}
+
+static __always_inline __u64 inode_of(__u64 file) {
+    return (__u64)BPF_CORE_READ((struct file*)file, f_inode);
+}
+
+static __always_inline int before_read(const __u64* arguments, bool in_tmpfs) {
+    struct kiocb* request = (struct kiocb*)arguments[0];
+    struct iov_iter* buffer = (struct iov_iter*)arguments[1];
+
+    // Old kernels ask for the whole rest of the file at each call of a splice or a sendfile.
+    if (bpf_core_field_exists(buffer->type) && (BPF_CORE_READ(buffer, type) & ITER_PIPE_BITS)) {
+        return 0;
+    }
+    return before_use(inode_of((__u64)BPF_CORE_READ(request, ki_filp)),
+                      BPF_CORE_READ(request, ki_pos), BPF_CORE_READ(buffer, count), in_tmpfs);
+}
+
+static __always_inline int before_splice(const __u64* arguments, bool in_tmpfs) {
+    return before_use(inode_of(arguments[0]), (__u64)pointer_at((void*)arguments[1], 0),
+                      arguments[3], in_tmpfs);
+}
+
+// All of a shared mapping counts, touched or not: the job that comes first has to fill it all.
+// Private ones are left out, since on a node without a disk every library is one.
+static __always_inline int before_mapping(const __u64* arguments) {
+    struct vm_area_struct* area = (struct vm_area_struct*)arguments[1];
+    if (!(BPF_CORE_READ(area, vm_flags) & VM_MAYSHARE)) return 0;
+    return before_use(inode_of(arguments[0]),
+                      BPF_CORE_READ(area, vm_pgoff) * node_value(PROBE_PAGE_BYTES),
+                      BPF_CORE_READ(area, vm_end) - BPF_CORE_READ(area, vm_start), true);
+}
+
 // The maps forget a cgroup when it is removed, even if its slurmstepd was killed.
 static __always_inline int forget(__u64 css) {
     const __u32 id = id_of((struct cgroup_subsys_state*)css);
@@ -509,12 +765,13 @@ static __always_inline int forget(__u64 css) {
 // The hooks. Each exists for fentry and as a kprobe, and the loader takes the kind that works. It
 // leaves out the functions that this kernel does not have, unless their hook is REQUIRED.
 
-#define HOOK(prefix, function, call)                                                               \
-    SEC("fentry/" #function) int prefix##function(const __u64* arguments) { return call; }         \
-    SEC("kprobe/" #function) int prefix##function##_k(struct pt_regs* regs) {                      \
-        const __u64 arguments[] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs)}; \
-        (void)arguments;                                                                           \
-        return call;                                                                               \
+#define HOOK(prefix, function, call)                                                              \
+    SEC("fentry/" #function) int prefix##function(const __u64* arguments) { return call; }        \
+    SEC("kprobe/" #function) int prefix##function##_k(struct pt_regs* regs) {                     \
+        const __u64 arguments[] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs), \
+                                   PT_REGS_PARM4(regs)};                                          \
+        (void)arguments;                                                                          \
+        return call;                                                                              \
     }
 #define REQUIRED(function, call) HOOK(hw_, function, call)
 #define OPTIONAL(function, call) HOOK(hwo_, function, call)
@@ -524,7 +781,7 @@ REQUIRED(tlb_gather_mmu, before_release(false))
 OPTIONAL(tlb_gather_mmu_vma, before_release(false))
 
 // exit and exec. The first two come while the process's arguments can still be read.
-REQUIRED(do_exit, before_release(true))
+REQUIRED(do_exit, before_exit())
 OPTIONAL(begin_new_exec, before_release(true))
 OPTIONAL(tlb_gather_mmu_fullmm, before_release(false))
 
@@ -537,6 +794,16 @@ OPTIONAL(munlock_vma_pages_range, before_release(false))
 
 // An OOM victim's memory can be taken by a kernel thread, which is in no job.
 OPTIONAL(out_of_memory, before_release(false))
+
+// Reads through the page cache. Linux 5.12 gave the second function the name of the first.
+OPTIONAL(filemap_read, before_read(arguments, false))
+OPTIONAL(generic_file_buffered_read, before_read(arguments, false))
+OPTIONAL(filemap_splice_read, before_splice(arguments, false))
+
+// Reads and mappings of tmpfs files, POSIX shared memory and System V segments
+OPTIONAL(shmem_file_read_iter, before_read(arguments, true))
+OPTIONAL(shmem_file_splice_read, before_splice(arguments, true))
+OPTIONAL(shmem_mmap, before_mapping(arguments))
 
 OPTIONAL(madvise_free_pte_range, before_lazy_free(arguments[1], arguments[2]))
 REQUIRED(mem_cgroup_css_offline, forget(arguments[0]))

@@ -22,6 +22,10 @@ struct CgroupPath {
     [[nodiscard]] CgroupPath child(const std::string& name) const {
         return {version, memory + "/" + name, cpu + "/" + name};
     }
+    [[nodiscard]] std::string peak_counter() const {
+        return memory +
+               (version == CgroupVersion::v1 ? "/memory.max_usage_in_bytes" : "/memory.peak");
+    }
     bool operator==(const CgroupPath&) const = default;
 };
 

@@ -81,7 +81,7 @@ private:
     ControlFile usage_{file("memory.usage_in_bytes")};
     ControlFile stat_{file("memory.stat")};
     ControlFile kernel_{file("memory.kmem.usage_in_bytes")};
-    ControlFile peak_{file("memory.max_usage_in_bytes")};
+    ControlFile peak_{path_.peak_counter()};
 };
 
 }  // namespace

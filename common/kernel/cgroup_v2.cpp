@@ -2,6 +2,7 @@
 
 #include "common/kernel/cgroup_files.hpp"
 #include "common/kernel/control_file.hpp"
+#include "common/kernel/proc.hpp"
 
 namespace highwater {
 namespace {
@@ -105,9 +106,17 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
         {"slab_reclaimable", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"});
     const Bytes left_over = charged - lists->held.need() - lists->held.cache - sockets;
     const Bytes kernel = stat.bytes("kernel").value_or(std::max(itemised, left_over));
-    const Bytes reclaimable = stat.total({"slab_reclaimable"});
+
+    // The kernel calls all dentries and xarray nodes reclaimable, but those of tmpfs files, pipes
+    // and sockets are pinned. Each of these also has some 750 bytes of unreclaimable slab, and pins
+    // at most half as much again for its name and index, and a node more for each 64 pages.
+    const Bytes slab = stat.total({"slab_reclaimable"});
+    const Bytes pinned =
+        std::min(slab, scaled(stat.total({"slab_unreclaimable"}), 1.5) + lists->held.shared / 400);
+    const Bytes reclaimable = slab - pinned;
 
     MemoryReading reading = *lists;
+    reading.kernel_maybe_cache = pinned;
     reading.reclaimable_slab = reclaimable;
     reading.dirty = stat.total({"file_dirty", "file_writeback"});
 
@@ -115,7 +124,8 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
     reading.held.locked += stat.total({"hugetlb"});
 
     // zswap's compressed pages are counted at their full size, as swap.
-    reading.held.kernel = kernel + sockets - reclaimable - stat.total({"zswap"});
+    reading.zswap = stat.total({"zswap"});
+    reading.held.kernel = kernel + sockets - reclaimable - reading.zswap;
     reading.held.cache += reclaimable;
     reading.charged = charged;
     reading.mapped = stat.total({"file_mapped"});
@@ -123,8 +133,7 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
     reading.major_faults = stat.number("pgmajfault").value_or(0);
     reading.huge_faults = stat.number("thp_fault_alloc");
     reading.evicted = in_pages(stat.number("pgsteal"));
-    reading.refaulted = in_pages(stat.number("workingset_refault_file"));
-    if (!reading.refaulted) reading.refaulted = in_pages(stat.number("workingset_refault"));
+    reading.refaulted = parse_refaults(stat);
     return reading;
 }
 

@@ -8,6 +8,7 @@ common_sources += files(
   'probe.cpp',
   'probe_status.cpp',
   'proc.cpp',
+  'runtime.cpp',
   'slurm_cgroups.cpp',
   'step_reader.cpp',
   'taskstats.cpp',

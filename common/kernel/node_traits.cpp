@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 
@@ -13,6 +15,9 @@ NodeTraits read_node_traits(const std::string& huge_page_settings, std::uint64_t
     // Each CPU charges 64 pages ahead, and memory.stat is brought up to date only once there are
     // 64 pages of changes for each CPU.
     keep_larger(node.noise, pages(64) * cpus);
+
+    // From Linux 6.2 and RHEL 9.4, a process's resident size is a percpu_counter with this batch.
+    node.rss_lag = pages(std::max<std::uint64_t>(32, 2 * cpus)) * cpus;
 
     // From Linux 6.8, a site can turn on huge pages of smaller sizes, which no cgroup counts.
     for (const std::string& folder : names_in(huge_page_settings)) {

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "common/kernel/proc.hpp"
+#include "common/kernel/runtime.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
 
 namespace highwater {
@@ -90,7 +91,8 @@ Result<std::shared_ptr<Probe>> Probe::open(const ProbeStatus& status) {
     auto node = open_map(status.node, "hw_node", sizeof(std::uint64_t));
     auto cgroups = open_map(status.cgroups, "hw_cgroups", sizeof(probe_entry));
     auto collected = open_map(status.collected, "hw_collected", sizeof(std::uint64_t));
-    for (const auto* map : {&node, &cgroups, &collected}) {
+    auto runtimes = open_map(status.runtimes, "hw_runtimes", sizeof(probe_runtime));
+    for (const auto* map : {&node, &cgroups, &collected, &runtimes}) {
         if (!*map) return fail(map->error());
     }
 
@@ -99,6 +101,7 @@ Result<std::shared_ptr<Probe>> Probe::open(const ProbeStatus& status) {
     probe->node_ = std::move(*node);
     probe->cgroups_ = std::move(*cgroups);
     probe->collected_ = std::move(*collected);
+    probe->runtimes_ = std::move(*runtimes);
     probe->in_use_ = std::move(*in_use);
     return probe;
 }
@@ -157,6 +160,20 @@ bool ProbedCgroup::has_news() const {
     return now && (now->changed_at != collected_ || now->too_many_cgroups != 0);
 }
 
+// If another runtime has taken its slot since, the answer that errs on the safe side is yes.
+bool ProbedCgroup::runtime_followed_limit(std::uint32_t number) const {
+    const auto copy = std::make_unique<probe_runtime>();
+    const std::uint32_t slot = probe_runtime_slot(key_.cgroup, number);
+    if (!on_element(BPF_MAP_LOOKUP_ELEM, probe_->runtimes_, &slot, copy.get()) ||
+        copy->cgroup != key_.cgroup || copy->number != number) {
+        return true;
+    }
+    const std::string_view text(copy->text, std::min<std::size_t>(copy->length, sizeof copy->text));
+    const std::size_t arguments = std::min<std::size_t>(copy->arguments_length, text.size());
+    return heap_follows_limit({copy->name, strnlen(copy->name, sizeof copy->name)},
+                              text.substr(0, arguments), text.substr(arguments));
+}
+
 ProbeReading ProbedCgroup::collect() {
     ProbeReading reading;
     const auto now = entry();
@@ -167,6 +184,13 @@ ProbeReading ProbedCgroup::collect() {
     reading.lazily_freed = pages(now->lazily_freed);
     reading.mapped_files = pages(now->mapped_files);
     reading.locked_files = pages(now->locked_files);
+    reading.uncharged_shared = pages(now->uncharged_shared);
+    reading.reread_files = pages(now->reread_files);
+    reading.address_space = pages(now->address_space);
+    while (!heap_follows_limit_ && runtimes_read_ < now->runtimes_ended) {
+        heap_follows_limit_ = runtime_followed_limit(runtimes_read_++);
+    }
+    reading.heap_follows_limit = heap_follows_limit_;
     if (std::exchange(collected_, now->changed_at) != now->changed_at) {
         reading.peaks = peaks_of(now->peaks);
         on_element(BPF_MAP_UPDATE_ELEM, probe_->collected_, &key_, &collected_);

@@ -31,6 +31,7 @@ private:
     Descriptor node_;
     Descriptor cgroups_;
     Descriptor collected_;
+    Descriptor runtimes_;
     Descriptor in_use_;
 };
 
@@ -57,11 +58,14 @@ public:
 
 private:
     [[nodiscard]] std::optional<probe_entry> entry() const;
+    [[nodiscard]] bool runtime_followed_limit(std::uint32_t number) const;
 
     std::shared_ptr<Probe> probe_;
     probe_key key_;
     std::uint64_t collected_ = 0;
     probe_process largest_{};
+    std::uint32_t runtimes_read_ = 0;
+    bool heap_follows_limit_ = false;
     bool overwhelmed_ = false;
 };
 

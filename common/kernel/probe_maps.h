@@ -60,10 +60,14 @@ struct probe_process {
 struct probe_entry {
     __u64 changed_at;
     struct probe_peaks peaks;
-    __u64 latest;        // `held` at the last reading
-    __u64 lazily_freed;  // all that MADV_FREE was ever asked to free
-    __u64 mapped_files;  // the most that one process had resident
-    __u64 locked_files;  // and the most of that which it can have locked
+    __u64 latest;            // `held` at the last reading
+    __u64 lazily_freed;      // all that MADV_FREE was ever asked to free
+    __u64 mapped_files;      // the most that one process had resident
+    __u64 locked_files;      // and the most of that which it can have locked
+    __u64 address_space;     // the most that one process had
+    __u64 reread_files;      // the parts of files that were read three times or more
+    __u64 uncharged_shared;  // shared memory that was used, and is charged outside the job
+    __u32 runtimes_ended;
     __u32 too_many_cgroups;
 
     // Set by slurmstepd.
@@ -77,5 +81,22 @@ struct probe_entry {
 
     struct probe_process largest;
 };
+
+// A value of the array "hw_runtimes": how a JVM or the like was started, copied as it exits. One
+// that lives for a second can fall between two scans of /proc.
+struct probe_runtime {
+    __u32 cgroup;  // of its step
+    __u32 number;  // the step's `runtimes_ended` before it
+    __u32 arguments_length;
+    __u32 length;
+    char name[16];
+    char text[1 << 15];  // its arguments and then its environment, each ended by a zero byte
+};
+
+enum { PROBE_RUNTIME_SLOTS = 64 };
+
+static inline __u32 probe_runtime_slot(__u32 cgroup, __u32 number) {
+    return (((cgroup * 2654435761U) >> 16U) + number) % PROBE_RUNTIME_SLOTS;
+}
 
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -27,8 +27,9 @@ std::vector<std::string> probe_paths::pinned_versions() {
 
 std::string ProbeStatus::text() const {
     if (!error.empty()) return fmt::format("reason {}\nerror {}\n", reason, error);
-    return fmt::format("attachment {}\nprogram {}\nnode {}\ncgroups {}\ncollected {}\n", attachment,
-                       program, node, cgroups, collected);
+    return fmt::format(
+        "attachment {}\nprogram {}\nnode {}\ncgroups {}\ncollected {}\nruntimes {}\n", attachment,
+        program, node, cgroups, collected, runtimes);
 }
 
 ProbeStatus ProbeStatus::parse(std::string_view text) {
@@ -43,6 +44,7 @@ ProbeStatus ProbeStatus::parse(std::string_view text) {
         if (key == "node") status.node = id;
         if (key == "cgroups") status.cgroups = id;
         if (key == "collected") status.collected = id;
+        if (key == "runtimes") status.runtimes = id;
     }
     return status;
 }

@@ -40,6 +40,7 @@ struct ProbeStatus {
     std::uint32_t node = 0;
     std::uint32_t cgroups = 0;
     std::uint32_t collected = 0;
+    std::uint32_t runtimes = 0;
 
     [[nodiscard]] std::string text() const;
     static ProbeStatus parse(std::string_view text);

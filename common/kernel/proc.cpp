@@ -63,8 +63,12 @@ std::optional<ProcessStatus> parse_process_status(std::string_view text) {
     const Counters status(text);
     if (!status.bytes("RssAnon")) return std::nullopt;
     return ProcessStatus{status.total({"RssAnon", "RssShmem", "VmSwap"}),
-                         status.total({"HugetlbPages"}), status.total({"RssFile"}),
-                         status.total({"VmLck"}), status.total({"VmHWM"})};
+                         status.total({"HugetlbPages"}),
+                         status.total({"RssFile"}),
+                         status.total({"VmLck"}),
+                         status.total({"VmHWM"}),
+                         status.total({"RssShmem"}),
+                         status.total({"VmPeak"})};
 }
 
 std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text) {
@@ -73,10 +77,14 @@ std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text) {
     if (!all) return std::nullopt;
     const Bytes lazily_freed = sizes.total({"LazyFree"});
     const auto files = sizes.bytes("Pss_File");
-    const auto anonymous = sizes.bytes("Pss_Anon");
+
+    // RHEL 8 does not divide PSS by kind. Its anonymous part is no larger than either of these.
+    auto anonymous = sizes.bytes("Pss_Anon");
+    if (!anonymous) anonymous = std::min(all, sizes.bytes("Anonymous"));
     return ProportionalSize{
         *all, *all - files.value_or(Bytes{}) - lazily_freed + sizes.total({"SwapPss"}), files,
-        anonymous ? std::optional(*anonymous - lazily_freed) : std::nullopt};
+        anonymous ? std::optional(*anonymous - lazily_freed) : std::nullopt,
+        sizes.bytes("Pss_Shmem")};
 }
 
 std::vector<pid_t> parse_pids(std::string_view text) {
@@ -95,6 +103,12 @@ std::optional<std::uint64_t> parse_huge_faults(std::string_view vmstat) {
     const Counters counts(vmstat);
     if (!counts.number("pgfault")) return std::nullopt;
     return counts.number("thp_fault_alloc").value_or(0);
+}
+
+std::optional<Bytes> parse_refaults(const Counters& counts) {
+    auto count = counts.number("workingset_refault_file");
+    if (!count) count = counts.number("workingset_refault");  // before Linux 5.9
+    return count ? std::optional(pages(*count)) : std::nullopt;
 }
 
 std::string parse_command_line(std::string_view text) {

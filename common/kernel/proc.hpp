@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/text.hpp"
 #include "common/model/process.hpp"
 
 namespace highwater {
@@ -32,6 +33,8 @@ struct ProcessStatus {
     Bytes files;          // mapped and resident
     Bytes locked;         // address space, of any kind
     Bytes peak;           // of the resident size
+    Bytes shared;         // shared memory and tmpfs files that are mapped and resident
+    Bytes virtual_peak;
 };
 
 struct ProportionalSize {
@@ -39,6 +42,7 @@ struct ProportionalSize {
     Bytes needed;  // without mapped files where the kernel tells them apart (5.3), with swap
     std::optional<Bytes> files;
     std::optional<Bytes> anonymous;  // less what is still lazily freed
+    std::optional<Bytes> shared;
 };
 
 std::optional<ProcessStat> parse_process_stat(std::string_view text);
@@ -55,6 +59,9 @@ std::vector<pid_t> parse_pids(std::string_view text);
 
 // The node's count in /proc/vmstat. A kernel without huge pages has had none.
 std::optional<std::uint64_t> parse_huge_faults(std::string_view vmstat);
+
+// The evicted file pages that were read again, by /proc/vmstat or by memory.stat of cgroup v2.
+std::optional<Bytes> parse_refaults(const Counters& counts);
 
 // /proc/PID/cmdline as one line, cut to `longest_command`.
 std::string parse_command_line(std::string_view text);

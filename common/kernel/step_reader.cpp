@@ -79,6 +79,9 @@ StepStart StepReader::start() {
         start.tasks.push_back({pids_[index], tasks_[index] != nullptr});
     }
     if (const auto reading = job.read()) start.job = reading->memory;
+    if (step.path().version == CgroupVersion::v1 && start.job && !start.job->refaulted) {
+        node_refaults_at_start_ = parse_refaults(Counters(vmstat_.read().value_or("")));
+    }
     return start;
 }
 
@@ -139,6 +142,12 @@ std::optional<std::uint32_t> StepReader::follow_last_task() {
 std::optional<std::uint64_t> StepReader::read_node_huge_faults() {
     if (step.path().version != CgroupVersion::v1) return std::nullopt;
     return parse_huge_faults(vmstat_.read().value_or(""));
+}
+
+std::optional<Bytes> StepReader::node_refaults() const {
+    if (!node_refaults_at_start_) return std::nullopt;
+    const auto now = parse_refaults(Counters(vmstat_.read().value_or("")));
+    return now ? std::optional(*now - *node_refaults_at_start_) : std::nullopt;
 }
 
 StepdSample read_stepds(const CgroupPath& job, Clock::time_point now) {

@@ -64,6 +64,10 @@ public:
     // Only v1 needs this, and so only there is it known.
     std::optional<std::uint64_t> read_node_huge_faults();
 
+    // What the whole node has read again after evicting it, since start(). Likewise only for v1,
+    // which does not count that for each cgroup on older kernels, such as RHEL 8.10 to 9.2.
+    [[nodiscard]] std::optional<Bytes> node_refaults() const;
+
     // Null if the task has no cgroup of its own: it is the only one, or shares a cgroup with others
     // as under Slurm's linux plugin.
     CgroupReader* task(std::size_t index) { return tasks_.at(index).get(); }
@@ -86,7 +90,8 @@ private:
     std::string step_path_;
     std::vector<pid_t> pids_;
     std::vector<std::unique_ptr<CgroupReader>> tasks_;
-    ControlFile vmstat_;
+    mutable ControlFile vmstat_;
+    std::optional<Bytes> node_refaults_at_start_;
     std::weak_ptr<Probe> probe_;
 };
 

@@ -112,6 +112,7 @@ std::optional<ExitRecord> parse_exit_record(std::string_view message) {
 #endif
     exit.process.name.assign(stats.ac_comm, strnlen(stats.ac_comm, sizeof stats.ac_comm));
     exit.process.peak = kib(stats.hiwater_rss);
+    exit.process.address_space = kib(stats.hiwater_vm);
     exit.process.unbacked = Bytes{stats.write_char} - Bytes{stats.write_bytes};
     exit.parent = static_cast<pid_t>(stats.ac_ppid);
     exit.orphan = exit.parent == 1 && stats.ac_uid != 0;

@@ -18,18 +18,23 @@ Moment grown_to(Moment base, Bytes need) {
     return base;
 }
 
+// All that the peak counter leaves room for. Nothing, on a kernel that has no such counter.
+Bytes by_peak_counter(const Ceilings& ceilings) {
+    return ceilings.by_peak == Bytes::max() ? Bytes{} : ceilings.by_peak;
+}
+
 // Where only the cgroup's counters are known. It leans high: all its faults are taken for one
 // spike.
 Measured infer(const Ceilings& ceilings) {
-    const Bytes by_peak = ceilings.by_peak == Bytes::max() ? Bytes{} : ceilings.by_peak;
     return {grown_to(ceilings.base, ceilings.beside_cache),
             {},
-            std::max(ceilings.with_lazily_freed, by_peak)};
+            std::max(ceilings.with_lazily_freed, by_peak_counter(ceilings))};
 }
 
 // The processes' marks tell one spike from the same memory used many times. `seen` is the highest
 // moment that was actually measured.
-Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const Moment& seen) {
+Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const Moment& seen,
+               const NodeTraits& node) {
     // need <= the sum of the processes' peaks + what is in none of them.
     const Bytes by_marks = processes.resident + ceilings.outside_processes;
 
@@ -50,9 +55,16 @@ Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const
     }
 
     // need <= the most anonymous memory + all such writes, if the peak counter leaves room.
-    const Bytes most_anonymous = std::min(ceilings.with_lazily_freed, by_marks + processes.orphans);
+    const Bytes most_anonymous = std::min(
+        ceilings.with_lazily_freed, by_marks + processes.orphans + node.rss_lag * processes.count);
     const Bytes most = std::max(most_anonymous, seen.held.need()) + processes.unbacked;
-    return {top, {}, std::max(most_anonymous, std::min(ceilings.by_peak, most))};
+
+    // fallocate takes memory with no fault and no write, and exec resets a process's mark. So only
+    // the peak counter can rule out a peak that the marks do not show.
+    return {
+        top,
+        {},
+        std::max({most_anonymous, std::min(ceilings.by_peak, most), by_peak_counter(ceilings)})};
 }
 
 }  // namespace
@@ -107,7 +119,8 @@ void Estimator::check_probe(const MemoryReading& now) {
     if (fell && before > allowed) (missed > allowed ? probe_disagrees_ : probe_agrees_) = true;
 }
 
-// The scan was taken between these two samples. What it found beyond both is on the file list.
+// The scan was taken between these two samples. Anonymous PSS beyond both of them is MADV_FREE
+// memory that was written again.
 void Estimator::note_reuse(const MemoryReading& now) {
     const auto scanned = std::exchange(scanned_anonymous_, std::nullopt);
     if (!scanned) return;
@@ -137,7 +150,7 @@ void Estimator::ignore_probe() {
 Peak Estimator::peak(const ProcessEvidence& processes) const {
     Measured all = sampled_;
     keep_highest(all, probed_);
-    keep_highest(all, infer(with_marks_, processes, all.top));
+    keep_highest(all, infer(with_marks_, processes, all.top, node_));
     keep_highest(all, infer(without_marks_));
 
     const Bytes estimate = all.top.held.need();
@@ -145,11 +158,14 @@ Peak Estimator::peak(const ProcessEvidence& processes) const {
 }
 
 MeasuredBy Estimator::measured_by() const {
-    return gaps_ > 0 && probed_gaps_ == gaps_ ? MeasuredBy::probe : MeasuredBy::samples;
+    return gaps_ > 0 && !missed_by_probe() ? MeasuredBy::probe : MeasuredBy::samples;
 }
 
 Moment Estimator::now() const {
-    const Breakdown& held = latest_.memory.held;
+    // An exiting process's pages are unmapped a moment before they are freed, and meanwhile look
+    // like the freed parts of huge pages. Neither is page cache to the job's owner.
+    Breakdown held = latest_.memory.held;
+    held.cache = held.cache - latest_.memory.unmapped_huge;
     return with_reuse({{latest_.wall, held}, {}, held.need() + latest_.memory.lazily_freed}).top;
 }
 

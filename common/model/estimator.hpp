@@ -47,6 +47,7 @@ public:
 
     [[nodiscard]] Peak peak(const ProcessEvidence& processes) const;
     [[nodiscard]] MeasuredBy measured_by() const;
+    [[nodiscard]] bool missed_by_probe() const { return probed_gaps_ < gaps_; }
     [[nodiscard]] const Sample& latest() const { return latest_; }
     [[nodiscard]] Moment now() const;
 

@@ -23,6 +23,7 @@ struct TaskFigures {
     std::optional<std::uint64_t> major_faults;
     std::optional<std::uint32_t> frequency;  // the mean, weighted by CPU time
     std::vector<pid_t> pids;
+    std::string peak_counter;  // the file that `charged_peak` comes from; empty if there is none
 };
 
 }  // namespace highwater

@@ -73,7 +73,8 @@ Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
 
     // need <= all that was not cache, which covers kernel memory that no sample saw.
     const Bytes uncached = peaks.uncached + swap - unmapped_huge -
-                           std::max(before_.reclaimable_slab, after_.reclaimable_slab);
+                           std::max(before_.reclaimable_slab, after_.reclaimable_slab) -
+                           std::max(before_.zswap, after_.zswap);
     return {top, low, std::max({held.need(), with_lazily_freed, uncached})};
 }
 
@@ -84,9 +85,11 @@ Bytes Gap::kernel_at(const ProbePeaks& peaks, Bytes lists) const {
         peaks.uncached - lists - std::max(before_.reclaimable_slab, after_.reclaimable_slab);
 
     // Reclaim takes up to 16 MiB of cache off the lists at a time. More than that is kernel memory
-    // which came and went within the gap, such as the contents of pipes.
+    // which came and went within the gap, such as the contents of pipes. zswap's compressed pages
+    // are off the lists too, but they count as swap already, and are never larger than that.
+    const Bytes beside_zswap = off_lists - peaks.swap;
     const Bytes cache = std::max({before_.held.cache, after_.held.cache, peaks.cache});
-    if (off_lists > most + std::min(mib(16), cache) + node_.noise * 4) return off_lists;
+    if (beside_zswap > most + std::min(mib(16), cache) + node_.noise * 4) return beside_zswap;
 
     // Each page that is mapped takes eight bytes of page table.
     const Bytes page_tables = (lists - higher_sample().held.need()) / (pages(1).count / 8);
@@ -159,7 +162,7 @@ Bytes Gap::grown_without_faults() const {
     const Bytes written_to_tmpfs = to.shared - from.shared - (after_.mapped - before_.mapped);
 
     // memory.stat lags the charge by up to a batch for each CPU.
-    const Bytes not_yet_itemised = after_.charged - (to.need() - to.swap) - to.cache;
+    const Bytes not_yet_itemised = after_.charged - (to.need() - to.swap) - to.cache - after_.zswap;
     return written_to_tmpfs + (to.kernel - from.kernel) + (to.locked - from.locked) +
            not_yet_itemised;
 }
@@ -178,7 +181,8 @@ std::optional<Bytes> Gap::highest_total() const {
 
     // Only evicted pages can have gone to swap, and a job that has had none there may have no swap.
     const Bytes swap = std::max(before_.held.swap, after_.held.swap);
-    return *peak + (swap > Bytes{} ? std::max(swap, before_.held.swap + evicted()) : Bytes{});
+    return *peak - std::min(before_.zswap, after_.zswap) +
+           (swap > Bytes{} ? std::max(swap, before_.held.swap + evicted()) : Bytes{});
 }
 
 // v1 counts only the pages that were given up in any way, which are at least as many.

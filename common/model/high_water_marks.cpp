@@ -9,7 +9,9 @@ namespace {
 constexpr std::size_t most_exits = 4096;
 
 void add_process(ProcessEvidence& sum, const ProcessMarks& now, const ProcessMarks& scanned) {
+    ++sum.count;
     sum.resident += now.peak;
+    keep_larger(sum.address_space, now.address_space);
     sum.unbacked += now.unbacked - scanned.unbacked;
     const Bytes size = now.peak - std::max(now.files, scanned.files);
     if (!sum.largest || size > sum.largest->size) sum.largest = {now.pid, now.name, {}, size};
@@ -17,6 +19,8 @@ void add_process(ProcessEvidence& sum, const ProcessMarks& now, const ProcessMar
 
 void keep_most(ProcessEvidence& kept, const ProcessEvidence& sum, Bytes orphans, WallTime now) {
     keep_larger(kept.resident, sum.resident);
+    keep_larger(kept.address_space, sum.address_space);
+    keep_larger(kept.count, sum.count);
     keep_larger(kept.orphans, orphans);
     if (sum.unbacked > kept.unbacked) kept.unbacked_at = now;
     keep_larger(kept.unbacked, sum.unbacked);
@@ -79,7 +83,10 @@ void HighWaterMarks::update(const Members& living, WallTime now) {
             members.try_emplace(exit.process.pid, Member{known->second.task, {}}).first->second;
         const Bytes unbacked = member.marks.unbacked + exit.process.unbacked;
         const Bytes files = member.marks.files;
+        const Bytes address_space =
+            std::max(member.marks.address_space, exit.process.address_space);
         if (exit.process.peak >= member.marks.peak) member.marks = exit.process;
+        member.marks.address_space = address_space;
         member.marks.unbacked = unbacked;
         member.marks.files = files;
     }

@@ -13,6 +13,8 @@ struct ProcessEvidence {
     Bytes orphans;   // the same for processes that may have been any job's
     Bytes unbacked;  // what they wrote to anything but a disk, and so perhaps to tmpfs
     WallTime unbacked_at;
+    Bytes address_space;  // of the one that had the most
+    std::size_t count = 0;
     std::optional<PeakProcess> largest;  // by its peak, less the files that it was seen to map
 };
 

@@ -60,8 +60,9 @@ struct MemoryReading {
     Bytes unmapped_huge;  // the freed parts of huge pages, which the kernel splits off on demand
 
     Bytes swap_cache;  // in memory and in swap at once, and counted as memory
+    Bytes zswap;       // the compressed pages, which are in `charged` but count only as swap
 
-    // cgroup v1 gives kernel memory as one sum, which the reader has to divide by guess.
+    // The parts of kernel memory that the reader could only guess to be needed, or to be cache.
     Bytes kernel_maybe_cache;
     Bytes cache_maybe_kernel;
 

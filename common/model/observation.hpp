@@ -34,6 +34,12 @@ struct ProbeReading {
     Bytes mapped_files;                      // the most that one process had resident
     Bytes locked_files;                      // and the most of that which it can have locked
     std::optional<ProcessSighting> largest;  // if it has changed
+
+    // These run from the step's start, and mean what they do in a record's Usage.
+    Bytes uncharged_shared;
+    Bytes reread_files;
+    Bytes address_space;
+    bool heap_follows_limit = false;
 };
 
 struct CgroupReading {
@@ -59,6 +65,7 @@ struct ExitRecord {
 struct NodeTraits {
     Bytes noise = mib(1);  // how far the kernel's counters can lag, which grows with the CPUs
     Bytes largest_fault = pages(1);  // what one fault can allocate without counting as a huge one
+    Bytes rss_lag = {};              // how far one process's resident size can lag
 };
 
 struct TaskStart {

@@ -53,9 +53,11 @@ struct ProcessMarks {
     Bytes peak;        // of its resident size: VmHWM
     Bytes files;       // the part of its resident size that is mapped files; 0 once it has exited
     Bytes unbacked;    // all that it wrote to anything but a disk: tmpfs, pipes, sockets
+    Bytes address_space = {};  // at its largest: VmPeak
 
     static auto fields(auto& self) {
-        return std::tie(self.pid, self.name, self.peak, self.files, self.unbacked);
+        return std::tie(self.pid, self.name, self.peak, self.files, self.unbacked,
+                        self.address_space);
     }
 };
 

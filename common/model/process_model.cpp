@@ -12,6 +12,9 @@ std::optional<Bytes> ProcessModel::add(const ScanReply& reply, bool with_pss) {
         huge_pages = sum_of_known(huge_pages, {target.totals.huge_pages});
         keep_larger(peaks_.mapped_files, {target.totals.mapped_files});
         keep_larger(peaks_.locked_files, {target.totals.locked_files});
+        keep_larger(peaks_.mapped_shared, {target.totals.mapped_shared});
+        keep_larger(peaks_.address_space, {target.totals.address_space});
+        keep_larger(peaks_.heap_follows_limit, target.totals.heap_follows_limit);
         if (target.task >= tasks_.size() || tasks_[target.task].figures.ended) continue;
 
         Task& task = tasks_[target.task];
@@ -52,13 +55,16 @@ void ProcessModel::Task::add_counters(const ProcessTotals& totals) {
 Bytes ProcessModel::add_pss(const ScanReply& reply) {
     Bytes needed;
     Bytes files;
+    Bytes shared;
     std::optional<Bytes> pss = Bytes{};
     for (const TargetScan& target : reply.targets) {
         needed += target.totals.needed.value_or(Bytes{});
         files += target.totals.pss_files.value_or(Bytes{});
+        shared += target.totals.pss_shared.value_or(Bytes{});
         pss = sum_if_known(pss, target.totals.pss);
     }
     keep_larger(peaks_.mapped_files, {files});
+    keep_larger(peaks_.mapped_shared, {shared});
 
     if (needed < peaks_.needed) {
         if (peaks_.pss) keep_larger(peaks_.pss, pss);

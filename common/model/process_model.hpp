@@ -12,6 +12,9 @@ struct ProcessPeaks {
     std::optional<Bytes> huge_pages;
     std::optional<Bytes> mapped_files;
     std::optional<Bytes> locked_files;
+    std::optional<Bytes> mapped_shared;  // whichever cgroup was charged for it
+    std::optional<Bytes> address_space;
+    bool heap_follows_limit = false;
     std::vector<ProcessRecord> largest;  // when `needed` was at its peak
 };
 

@@ -17,12 +17,16 @@ struct ProcessTotals {
     std::uint64_t major_faults = 0;
     std::uint32_t frequency = 0;  // of the CPU that the first process last ran on; 0 if unknown
 
-    // Processes often map the same files, so these two are of the one that has the most.
+    // Processes often map the same files, so these are of the one that has the most.
     Bytes mapped_files;
     Bytes locked_files;
+    Bytes mapped_shared;
+    Bytes address_space;
+    bool heap_follows_limit = false;  // for any of them
 
-    std::optional<Bytes> pss;  // only if every process was read, as are the next two
+    std::optional<Bytes> pss;  // only if every process was read, as are the next three
     std::optional<Bytes> pss_files;
+    std::optional<Bytes> pss_shared;
     std::optional<Bytes> pss_anonymous;  // less what is still lazily freed
     std::optional<Bytes> needed;  // from PSS, or for a process too large, from its cheap counters
     bool complete = true;         // no process was avoided

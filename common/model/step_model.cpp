@@ -66,7 +66,14 @@ void StepModel::History::add(const CgroupReading& reading) {
     const MemoryReading& memory = reading.memory;
     keep_larger(maxima.dirty_peak, {memory.dirty});
     keep_larger(maxima.mapped_files, {memory.mapped - memory.held.shared});
+    keep_larger(maxima.shared_peak, memory.held.shared);
     if (!reading.probe) return;
+    keep_larger(maxima.uncharged_shared, {reading.probe->uncharged_shared});
+    keep_larger(maxima.reread_files, {reading.probe->reread_files});
+    keep_larger(maxima.heap_follows_limit, reading.probe->heap_follows_limit);
+    if (reading.probe->address_space > Bytes{}) {
+        keep_larger(maxima.address_space, {reading.probe->address_space});
+    }
     keep_larger(maxima.mapped_files, {reading.probe->mapped_files});
     keep_larger(maxima.locked_files, {reading.probe->locked_files});
     if (reading.probe->largest) peak_process.add_probed(*reading.probe->largest);
@@ -81,6 +88,13 @@ CgroupHistory StepModel::History::with(const std::optional<CgroupFigures>& figur
     CgroupHistory history = maxima;
     history.timeline = with_peak.points();
     history.peak_process = peak_process.find(processes.largest);
+    if (processes.address_space > Bytes{})
+        keep_larger(history.address_space, {processes.address_space});
+
+    // A probe that watched only part of the time cannot say that no file was read again.
+    if (figures->measured_by != MeasuredBy::probe && history.reread_files == Bytes{}) {
+        history.reread_files.reset();
+    }
     return history;
 }
 
@@ -279,7 +293,7 @@ std::optional<CgroupFigures> StepModel::job() const {
         keep_larger(job->need.estimate, own->need.estimate);
         keep_larger(job->need.low, own->need.low);
         keep_larger(job->need.high, own->need.high);
-        job->measured_by = own->measured_by;
+        if (!job_.estimator.missed_by_probe()) job->measured_by = own->measured_by;
     }
     return job;
 }

@@ -25,6 +25,11 @@ struct CgroupHistory {
     std::optional<Bytes> dirty_peak;
     std::optional<Bytes> mapped_files;
     std::optional<Bytes> locked_files;  // whichever cgroup was charged for them
+    std::optional<Bytes> uncharged_shared;
+    std::optional<Bytes> reread_files;
+    std::optional<Bytes> address_space;
+    bool heap_follows_limit = false;
+    Bytes shared_peak;  // the most shared memory that the cgroup was itself charged for
 };
 
 class StepModel {

@@ -22,16 +22,17 @@ using nlohmann::json;
 TRACE_MEMBERS(Breakdown, anonymous, shared, locked, kernel, swap, cache)
 TRACE_MEMBERS(MemoryReading, held, charged, drift, mapped, dirty, reclaimable_slab, lazily_freed,
               unmapped_huge, swap_cache, kernel_maybe_cache, cache_maybe_kernel, peak, recent_peak,
-              faults, major_faults, huge_faults, evicted, uncharges, refaulted)
+              faults, major_faults, huge_faults, evicted, uncharges, refaulted, zswap)
 TRACE_MEMBERS(PeakProcess, pid, name, command, size)
-TRACE_MEMBERS(ProcessMarks, pid, name, peak, files, unbacked)
+TRACE_MEMBERS(ProcessMarks, pid, name, peak, files, unbacked, address_space)
 TRACE_MEMBERS(ProbePeaks, time, held, unevictable, swap, cache, uncached, charged, process)
 TRACE_MEMBERS(ProcessSighting, process, level)
-TRACE_MEMBERS(ProbeReading, attached, peaks, lazily_freed, mapped_files, locked_files, largest)
+TRACE_MEMBERS(ProbeReading, attached, peaks, lazily_freed, mapped_files, locked_files, largest,
+              uncharged_shared, reread_files, address_space, heap_follows_limit)
 TRACE_MEMBERS(CgroupReading, memory, probe)
 TRACE_MEMBERS(NodeHugeFaults, before, after)
 TRACE_MEMBERS(ExitRecord, process, parent, orphan)
-TRACE_MEMBERS(NodeTraits, noise, largest_fault)
+TRACE_MEMBERS(NodeTraits, noise, largest_fault, rss_lag)
 TRACE_MEMBERS(TaskStart, pid, has_cgroup)
 TRACE_MEMBERS(StepStart, time, wall, node, node_huge_faults, tasks, job)
 TRACE_MEMBERS(TaskReading, task, cgroup)

@@ -1,59 +1,68 @@
-// Joins the readers of a step's cgroups to its model: reads what the model asks for, and tells it.
+// Joins the readers of a step's cgroups to its model: reads what the model asks for, tells it, and
+// puts its figures into snapshots and records.
 #pragma once
 
 #include "common/kernel/step_reader.hpp"
 #include "common/kernel/taskstats.hpp"
-#include "common/model/step_model.hpp"
+#include "common/model/remote_memory.hpp"
 #include "common/sampler/memory_source.hpp"
+#include "common/sampler/oom_kills.hpp"
 #include "common/sampler/probe_user.hpp"
 
 namespace highwater {
 
-class CgroupSampler {
+class CgroupSampler final : public MemorySource {
 public:
-    // The last two must outlive it.
-    CgroupSampler(StepReader reader, const StepSetup& setup, const std::vector<StepTask>& tasks);
+    // `tasks` and `scanned` must outlive it.
+    CgroupSampler(StepReader reader, const StepSetup& setup, const std::vector<StepTask>& tasks,
+                  const ProcessPeaks& scanned);
 
-    // Reads the step and the job, and the tasks if the step has changed enough to be worth it.
-    void sample() { take_sample(std::nullopt, false); }
-    void sample_every_task() { take_sample(std::nullopt, true); }
+    void sample(TasksToRead tasks) override;
+    void read_details(bool last) override;
+    ScanRequest start_scan() override;
+    void add_scan(const ScanReply& reply, std::optional<Bytes> needed) override;
 
-    void finish_task(std::size_t index);
-    void finish();
-    void add_scan(const ScanReply& reply, bool with_pss);
-    void read_stepds();
-
-    // The cgroup that holds this task and no other. Null if there is none.
-    [[nodiscard]] const CgroupReader* cgroup_of(std::size_t task) const;
-    CgroupReader* cgroup_of(std::size_t task);
-
-    // Without the probe, processes' own peaks are evidence too.
-    [[nodiscard]] bool wants_marks() const { return exits_.has_value(); }
-
-    StepReader& reader() { return reader_; }
-    [[nodiscard]] const StepReader& reader() const { return reader_; }
-    [[nodiscard]] const StepModel& model() const { return model_; }
-    [[nodiscard]] const Trace* trace() const { return tracing_ ? &trace_ : nullptr; }
+    [[nodiscard]] MemoryStatus status() const override;
+    [[nodiscard]] std::vector<pid_t> processes() const override;
+    void describe(Snapshot& snapshot) const override;
+    void describe(Record& job, StepRecord& step) const override;
+    [[nodiscard]] const Trace* trace() const override { return tracing_ ? &trace_ : nullptr; }
 
 private:
-    void take_sample(std::optional<std::size_t> ending_task, bool every_task);
+    void take_sample(TasksToRead tasks);
     void read_task(std::size_t index, CgroupSample& sample);
+    void read_cpu();
     std::optional<std::vector<ExitRecord>> take_exits();
     bool check_on_probe(bool from_the_start);
-    void listen_for_exits();
     void observe(Observation observation);
     void observe_ending(std::optional<std::uint32_t> task, const CgroupReader& cgroup);
+    void describe(Usage& usage, const CgroupReader& cgroup,
+                  const std::optional<CgroupFigures>& figures, CgroupHistory history) const;
+
+    // The cgroup that holds this task and no other. Null if there is none.
+    static auto* cgroup_of(auto& self, std::size_t task) {
+        return self.tasks_.size() == 1 ? &self.reader_.step : self.reader_.task(task);
+    }
 
     const std::vector<StepTask>& tasks_;
+    const ProcessPeaks& scanned_;
     StepReader reader_;
     ProbeUser probe_;
     Trace trace_;  // its start is always set
     bool tracing_;
     StepModel model_;
 
-    std::optional<ExitListener> exits_;
+    std::optional<ExitListener> exits_;  // only without the probe
     bool asked_for_exits_ = false;
     bool heard_all_exits_ = true;  // since the last sample
+
+    std::optional<OomKills> kills_;  // only for a record
+    RemoteMemory remote_;
+    std::optional<std::string> memory_stat_;
+    std::uint64_t cpu_readings_ = 0;
 };
+
+// The first process of each task.
+std::vector<pid_t> first_processes(const std::vector<StepTask>& tasks);
 
 }  // namespace highwater

@@ -12,16 +12,18 @@ LimitWarning::LimitWarning(const StepSetup& setup) {
 
 void LimitWarning::check(const MemorySource& memory) {
     if (!warning_) return;
-    const LimitUse use = memory.limit_use(whole_job_);
-    const auto limit = use.limit ? use.limit : requested_;
-    if (!use.need || !limit || *use.need < scaled(*limit, warning_->percent / 100.0)) return;
+    const MemoryStatus status = memory.status();
+    const auto need = whole_job_ ? status.job_need : status.step_need;
+    const auto enforced = whole_job_ ? status.job_limit : status.step_limit;
+    const auto limit = enforced ? enforced : requested_;
+    if (!need || !limit || need->low < scaled(*limit, warning_->percent / 100.0)) return;
 
     const auto list_processes = [&] {
         auto pids = memory.processes();
         std::erase(pids, getpid());  // on v1, slurmstepd is in the step's cgroup
         return pids;
     };
-    std::exchange(warning_, std::nullopt)->give({*use.need, *limit, list_processes});
+    std::exchange(warning_, std::nullopt)->give({need->low, *limit, list_processes});
 }
 
 }  // namespace highwater

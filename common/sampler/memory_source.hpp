@@ -17,56 +17,51 @@ struct StepTask {
     bool ended = false;
 };
 
-// What --mem-warn compares.
-struct LimitUse {
-    std::optional<Bytes> need;   // the most that has certainly been needed
-    std::optional<Bytes> limit;  // missing if none is enforced
+// The tasks that a sample must read. It reads the others only if the step has changed enough.
+struct TasksToRead {
+    bool all = false;
+    std::optional<std::size_t> ended = std::nullopt;  // the index of one that has just ended
+};
+
+// The few figures that the sampler's loop acts on.
+struct MemoryStatus {
+    std::optional<Need> step_need = {};
+    std::optional<Need> job_need = {};
+    std::optional<Bytes> step_limit = {};  // missing if none is enforced, as is the next
+    std::optional<Bytes> job_limit = {};
+    Bytes movement = {};  // how much went on between the last two samples
+    ScanSchedule::Hints scan_hints = {};
+    std::size_t oom_victims = 0;
+    std::uint64_t version = 0;  // rises whenever a figure may have changed other than by a scan
 };
 
 class MemorySource {
 public:
     virtual ~MemorySource() = default;
 
-    // These three return how much went on since the sample before.
-    virtual Bytes sample() = 0;
-    virtual Bytes sample_every_task() = 0;
-    virtual Bytes finish_task(std::size_t index) = 0;
+    virtual void sample(TasksToRead tasks) = 0;
 
-    // The step's last readings.
-    virtual void finish() = 0;
+    // Reads what is not read at each sample. `last` is set as the step ends.
+    virtual void read_details(bool last) = 0;
 
-    // Bring up to date what is not read at each sample.
-    virtual void read_cpu() = 0;
-    virtual void read_details() = 0;
-
-    [[nodiscard]] virtual ScanPolicy scan_policy() const = 0;
-    [[nodiscard]] virtual ScanSchedule::Hints scan_hints() const = 0;
-    [[nodiscard]] virtual ScanRequest scan_request() const = 0;
+    virtual ScanRequest start_scan() = 0;
 
     // `needed` is the step's need by PSS, if the reply has that.
     virtual void add_scan(const ScanReply& reply, std::optional<Bytes> needed) = 0;
 
-    [[nodiscard]] virtual std::optional<Need> step_need() const = 0;
-    [[nodiscard]] virtual std::optional<Need> job_need() const = 0;
-    [[nodiscard]] virtual LimitUse limit_use(bool whole_job) const = 0;
+    [[nodiscard]] virtual MemoryStatus status() const = 0;
     [[nodiscard]] virtual std::vector<pid_t> processes() const = 0;
-    [[nodiscard]] virtual std::size_t oom_victims() const = 0;
 
-    // Rises whenever a figure may have changed for any reason but a scan.
-    [[nodiscard]] virtual std::uint64_t version() const = 0;
-
-    // Each is given what scans have found, and replaces whatever it knows better.
-    virtual void describe(std::size_t index, TaskFigures& task) const = 0;
+    // Each is given what scans have found, and replaces whatever it knows better. The snapshot's
+    // tasks are still in the order of their indices.
     virtual void describe(Snapshot& snapshot) const = 0;
     virtual void describe(Record& job, StepRecord& step) const = 0;
 
     // Null unless the setting trace= is on.
-    [[nodiscard]] virtual const Trace* trace() const = 0;
+    [[nodiscard]] virtual const Trace* trace() const { return nullptr; }
 };
 
-// The arguments must outlive the source. The first is null if the step has no memory cgroup.
-std::unique_ptr<MemorySource> open_cgroup_source(const StepSetup& setup,
-                                                 const std::vector<StepTask>& tasks);
+// The arguments must outlive the source.
 std::unique_ptr<MemorySource> open_pss_source(const std::vector<StepTask>& tasks,
                                               const ProcessModel& processes);
 

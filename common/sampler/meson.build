@@ -1,6 +1,5 @@
 common_sources += files(
   'cgroup_sampler.cpp',
-  'cgroup_source.cpp',
   'helper_keeper.cpp',
   'helper_process.cpp',
   'limit_warning.cpp',

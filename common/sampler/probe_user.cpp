@@ -9,7 +9,7 @@
 namespace highwater {
 namespace {
 
-// One step can be unlucky, as when the kernel merges its pages. So many in a row are not.
+// Unload the probe after three mismatches in a row. One alone may be page merging.
 constexpr std::uint64_t disagreements_to_unload = 3;
 
 bool start_loader(const std::string& helper_path, const char* command) {

@@ -52,9 +52,11 @@ struct ScanRequest {
     bool pss = false;
     bool numa = false;
     bool marks = false;
+    bool lazily_freed = false;  // the step has enough MADV_FREE memory to matter to its need
 
     static auto fields(auto& self) {
-        return std::tie(self.targets, self.avoid, self.pss, self.numa, self.marks);
+        return std::tie(self.targets, self.avoid, self.pss, self.numa, self.marks,
+                        self.lazily_freed);
     }
 };
 

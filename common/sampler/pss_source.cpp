@@ -10,17 +10,10 @@ public:
     PssSource(const std::vector<StepTask>& tasks, const ProcessModel& processes)
         : tasks_(tasks), processes_(processes) {}
 
-    Bytes sample() override { return {}; }
-    Bytes sample_every_task() override { return {}; }
-    Bytes finish_task(std::size_t /*index*/) override { return {}; }
-    void finish() override {}
-    void read_cpu() override {}
-    void read_details() override {}
+    void sample(TasksToRead /*tasks*/) override {}
+    void read_details(bool /*last*/) override {}
 
-    [[nodiscard]] ScanPolicy scan_policy() const override { return ScanPolicy::only_source(); }
-    [[nodiscard]] ScanSchedule::Hints scan_hints() const override { return {}; }
-
-    [[nodiscard]] ScanRequest scan_request() const override {
+    ScanRequest start_scan() override {
         ScanRequest request;
         for (std::uint32_t index = 0; index < tasks_.size(); ++index) {
             if (tasks_[index].ended) continue;
@@ -39,14 +32,10 @@ public:
             finder_.add_scanned({*largest, *needed});
     }
 
-    [[nodiscard]] std::optional<Need> step_need() const override {
+    [[nodiscard]] MemoryStatus status() const override {
         const auto peak = processes_.step().needed;
-        return peak ? std::optional(Need{*peak, *peak, std::nullopt}) : std::nullopt;
-    }
-    [[nodiscard]] std::optional<Need> job_need() const override { return step_need(); }
-
-    [[nodiscard]] LimitUse limit_use(bool /*whole_job*/) const override {
-        return {processes_.step().needed, std::nullopt};
+        const auto need = peak ? std::optional(Need{*peak, *peak, std::nullopt}) : std::nullopt;
+        return {.step_need = need, .job_need = need};
     }
 
     [[nodiscard]] std::vector<pid_t> processes() const override {
@@ -58,16 +47,11 @@ public:
         return pids;
     }
 
-    [[nodiscard]] std::size_t oom_victims() const override { return 0; }
-    [[nodiscard]] std::uint64_t version() const override { return 0; }
-    [[nodiscard]] const Trace* trace() const override { return nullptr; }
-
-    void describe(std::size_t /*index*/, TaskFigures& /*task*/) const override {}
     void describe(Snapshot& /*snapshot*/) const override {}
 
     void describe(Record& job, StepRecord& step) const override {
         Usage& usage = step.usage;
-        usage.need = step_need();
+        usage.need = status().step_need;
         if (usage.need) {
             usage.measured_by = MeasuredBy::samples;
             usage.timeline = timeline_.points();

@@ -6,6 +6,7 @@
 #include "common/base/cpu_clock.hpp"
 #include "common/base/file.hpp"
 #include "common/kernel/proc.hpp"
+#include "common/sampler/cgroup_sampler.hpp"
 
 namespace highwater {
 namespace {
@@ -17,13 +18,6 @@ std::vector<StepTask> step_tasks(const std::vector<TaskIdentity>& identities) {
     return tasks;
 }
 
-std::unique_ptr<MemorySource> open_source(const StepSetup& setup,
-                                          const std::vector<StepTask>& tasks,
-                                          const ProcessModel& processes) {
-    auto cgroups = open_cgroup_source(setup, tasks);
-    return cgroups ? std::move(cgroups) : open_pss_source(tasks, processes);
-}
-
 }  // namespace
 
 StepSampler::StepSampler(StepSetup setup, std::shared_ptr<const HelperProgram> helper,
@@ -31,13 +25,21 @@ StepSampler::StepSampler(StepSetup setup, std::shared_ptr<const HelperProgram> h
     : setup_(std::move(setup)),
       tasks_(step_tasks(tasks)),
       processes_(tasks.size()),
-      memory_(open_source(setup_, tasks_, processes_)),
+      memory_(open_source()),
       helper_(std::in_place, std::move(helper), setup_.log),
       samples_(setup_.settings.min_interval, setup_.settings.interval, Clock::now()),
-      scans_(memory_->scan_policy(), setup_.settings.pss, Clock::now()),
+      scans_(scan_policy_, setup_.settings.pss, Clock::now()),
       checkpoints_(tasks.size(), Clock::now()),
       warning_(setup_) {
-    if (setup_.warning) memory_->read_details();  // for the limit
+    if (setup_.warning) memory_->read_details(false);  // for the limit
+}
+
+std::unique_ptr<MemorySource> StepSampler::open_source() {
+    const std::string step = setup_.recording ? setup_.recording->step : "extern";
+    auto reader = StepReader::find(first_processes(tasks_), step, setup_.proc);
+    if (!reader) return open_pss_source(tasks_, processes_);
+    scan_policy_ = ScanPolicy::beside_cgroups();
+    return std::make_unique<CgroupSampler>(std::move(*reader), setup_, tasks_, processes_.step());
 }
 
 Wakeup StepSampler::run_due_work() {
@@ -45,27 +47,27 @@ Wakeup StepSampler::run_due_work() {
     take_scan_reply({});
     if (const auto now = Clock::now(); now >= samples_.due_at()) {
         const Microseconds cpu_before = thread_cpu_time();
-        after_sample(memory_->sample());
-        const ScanSchedule::Hints hints = memory_->scan_hints();
-        if (scans_.is_due(now, hints)) request_scan(now, hints);
-        checkpoint_if_due(now);
+        const MemoryStatus status = sample({});
+        if (scans_.is_due(now, status.scan_hints)) request_scan(now, status.scan_hints);
+        checkpoint_if_due(now, status);
         samples_.note_cost(thread_cpu_time() - cpu_before);
     }
     return {samples_.due_at(), helper_->awaited()};
 }
 
-void StepSampler::after_sample(Bytes moved) {
-    samples_.note_sample(Clock::now(), moved, memory_->step_need().value_or(Need{}).estimate);
-    scans_.note_movement(moved);
+MemoryStatus StepSampler::sample(TasksToRead tasks) {
+    memory_->sample(tasks);
+    const MemoryStatus status = memory_->status();
+    samples_.note_sample(Clock::now(), status.movement, status.step_need.value_or(Need{}).estimate);
+    scans_.note_movement(status.movement);
     warning_.check(*memory_);
+    return status;
 }
 
 void StepSampler::request_scan(Clock::time_point now, const ScanSchedule::Hints& hints) {
     if (helper_->busy_since()) return;
-    ScanRequest request = memory_->scan_request();
+    ScanRequest request = memory_->start_scan();
     const bool pss = request.pss = scans_.wants_pss(now, hints);
-
-    memory_->read_cpu();
     const bool sent = helper_->request(std::move(request));
     scans_.note_request(now, hints, pss && sent);
 }
@@ -80,26 +82,24 @@ void StepSampler::take_scan_reply(Clock::time_point deadline) {
     stale_ = stale_ || helper_->has_failed();
 }
 
-void StepSampler::checkpoint_if_due(Clock::time_point now) {
+void StepSampler::checkpoint_if_due(Clock::time_point now, const MemoryStatus& status) {
     if (!setup_.recording) return;
-    const Bytes need = memory_->job_need().value_or(Need{}).estimate;
-    if (!checkpoints_.is_due(now, need, memory_->oom_victims()) || !helper_->ready()) return;
+    const Bytes need = status.job_need.value_or(Need{}).estimate;
+    if (!checkpoints_.is_due(now, need, status.oom_victims) || !helper_->ready()) return;
     helper_->request(save_request(record(), setup_.settings.dir));
-    checkpoints_.note_saved(now, need, memory_->oom_victims());
+    checkpoints_.note_saved(now, need, status.oom_victims);
 }
 
 void StepSampler::refresh(Clock::time_point deadline) {
     if (!helper_) return;
-    after_sample(memory_->sample_every_task());
+    const MemoryStatus status = sample({.all = true});
     changed_ = true;
 
     // A helper that is still busy with an earlier scan is not waited for.
     const auto now = Clock::now();
     if (scans_.is_worth_asking(deadline - now) && !helper_->busy_since()) {
-        request_scan(now, memory_->scan_hints());
+        request_scan(now, status.scan_hints);
         if (helper_->busy_since()) take_scan_reply(deadline);
-    } else {
-        memory_->read_cpu();
     }
 }
 
@@ -116,42 +116,41 @@ void StepSampler::finish_task(std::uint32_t id) {
     const auto index = static_cast<std::size_t>(task - tasks_.begin());
     task->ended = true;
     processes_.finish_task(index);
-    after_sample(memory_->finish_task(index));
+    sample({.ended = index});
     changed_ = true;
 }
 
 void StepSampler::finish() {
     if (!helper_) return;
     take_scan_reply({});
-    memory_->finish();
-    if (setup_.recording) memory_->read_details();
+    memory_->read_details(true);
     helper_.reset();
 }
 
-TaskFigures StepSampler::figures_of(std::size_t index) const {
-    TaskFigures figures = processes_.task(index);
-    figures.id = tasks_[index].id;
-    memory_->describe(index, figures);
-    return figures;
-}
-
-std::shared_ptr<const Snapshot> StepSampler::new_snapshot() {
-    if (!std::exchange(changed_, false) && memory_->version() == published_version_) return nullptr;
-    published_version_ = memory_->version();
-
-    auto snapshot = std::make_shared<Snapshot>();
+Snapshot StepSampler::snapshot() const {
+    Snapshot snapshot;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
-        snapshot->tasks.push_back(figures_of(index));
+        snapshot.tasks.emplace_back(processes_.task(index)).id = tasks_[index].id;
     }
-    std::ranges::sort(snapshot->tasks, {}, &TaskFigures::id);
-    snapshot->oom_victims = memory_->oom_victims();
-    snapshot->needs_read_at = scans_.pss_confirmed_at();
-    memory_->describe(*snapshot);
+    snapshot.needs_read_at = scans_.pss_confirmed_at();
+    memory_->describe(snapshot);
     return snapshot;
 }
 
+std::shared_ptr<const Snapshot> StepSampler::new_snapshot() {
+    const MemoryStatus status = memory_->status();
+    if (!std::exchange(changed_, false) && status.version == published_version_) return nullptr;
+    published_version_ = status.version;
+
+    auto fresh = std::make_shared<Snapshot>(snapshot());
+    std::ranges::sort(fresh->tasks, {}, &TaskFigures::id);
+    if (fresh->from_cgroups) fresh->job_need = status.job_need;
+    fresh->oom_victims = status.oom_victims;
+    return fresh;
+}
+
 Record StepSampler::record() {
-    if (helper_) memory_->read_details();
+    if (helper_) memory_->read_details(false);
 
     const Recording recording = setup_.recording.value_or(Recording{});
     StepRecord step;
@@ -162,8 +161,7 @@ Record StepSampler::record() {
     step.updated = wall_now();
     step.partial = helper_.has_value();
     step.stale = stale_;
-    for (std::size_t index = 0; index < tasks_.size(); ++index) {
-        const TaskFigures task = figures_of(index);
+    for (const TaskFigures& task : snapshot().tasks) {
         step.tasks.push_back({task.id, task.need, task.charged_peak, task.pss_peak, task.cpu});
     }
 
@@ -173,6 +171,8 @@ Record StepSampler::record() {
     step.usage.huge_pages_peak = scanned.huge_pages;
     step.usage.mapped_files = scanned.mapped_files;
     step.usage.locked_files = scanned.locked_files;
+    step.usage.address_space = scanned.address_space;
+    step.usage.heap_follows_limit = scanned.heap_follows_limit;
 
     // The kernel adds each task's count to slurmstepd's own, which is small, when it is reaped.
     const auto io = parse_process_io(text_of(setup_.proc + "/self/io"));

@@ -42,16 +42,18 @@ public:
     [[nodiscard]] const Trace* trace() const { return memory_->trace(); }
 
 private:
-    void after_sample(Bytes moved);
+    std::unique_ptr<MemorySource> open_source();
+    MemoryStatus sample(TasksToRead tasks);
     void request_scan(Clock::time_point now, const ScanSchedule::Hints& hints);
     void take_scan_reply(Clock::time_point deadline);
-    void checkpoint_if_due(Clock::time_point now);
-    [[nodiscard]] TaskFigures figures_of(std::size_t index) const;
+    void checkpoint_if_due(Clock::time_point now, const MemoryStatus& status);
+    [[nodiscard]] Snapshot snapshot() const;
 
     const StepSetup setup_;
     WallTime started_ = wall_now();
     std::vector<StepTask> tasks_;
     ProcessModel processes_;
+    ScanPolicy scan_policy_ = ScanPolicy::only_source();
     std::unique_ptr<MemorySource> memory_;
     std::optional<HelperKeeper> helper_;  // until the step has finished
 

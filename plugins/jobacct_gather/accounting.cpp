@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/text.hpp"
 #include "plugins/task_epilog.hpp"
 
 namespace highwater {
@@ -21,6 +22,17 @@ bool kills_over_memory() { return slurm::slurm_conf.job_acct_oom_kill != 0; }
 std::uint64_t whole_seconds(Microseconds total, Microseconds by_rusage) {
     const auto seconds = std::chrono::round<std::chrono::seconds>(total - by_rusage % 1s);
     return static_cast<std::uint64_t>(std::max(seconds, 0s).count());
+}
+
+// Without its last reading, a task may have needed all that it was ever charged for. Unlike
+// memory.stat, the peak counter is read without a lock, and Slurm reads it on this thread too.
+void allow_for_missed_end(TaskFigures& task) {
+    if (const auto peak = parse_number(text_of(task.peak_counter))) {
+        task.charged_peak = Bytes{*peak};
+        if (!task.need) task.need.emplace();
+        keep_larger(task.need->estimate, Bytes{*peak});
+    }
+    if (task.need) task.need->high.reset();
 }
 
 }  // namespace
@@ -152,8 +164,7 @@ void Accounting::fill(const Accounts& accounts, const Accounts& ended, const Sna
 // The reaped task's counters are exact to its last instant, but leave out any processes that it
 // orphaned. The sampled ones have those, so the larger is the better.
 void Accounting::fill_ended(slurm::Account& account, TaskFigures figures) const {
-    // Without its last reading, nothing about the task's end can be ruled out.
-    if (!figures.ended && figures.need) figures.need->high.reset();
+    if (!figures.ended) allow_for_missed_end(figures);
 
     const auto found = reaped_.find(account.pid);
     if (found == reaped_.end() || !found->second) return fill_account(account, figures, slots_);

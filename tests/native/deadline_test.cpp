@@ -92,6 +92,20 @@ TEST_CASE("a stuck sampler holds up the exits of all tasks for 5 s in all", "[de
     step.unload_plugins();
 }
 
+TEST_CASE("a task that peaked while the sampler was stuck gets its charged peak", "[deadlines]") {
+    const SimulatedNode node;
+    fake::Step step(fake::most_tasks);
+    const std::string counter = "fs/job_1/step_0/user/task_0/memory.peak";
+    {
+        const StuckSampler stuck;
+        StuckSampler::wait_until_it_hangs();
+        world().tree.write(counter, std::to_string(mib(700).count));
+        CHECK(step.end_tasks() == mib(700).count);
+        std::filesystem::remove(world().tree / counter);
+    }
+    step.unload_plugins();
+}
+
 TEST_CASE("a hook waits 2 s for the file system, and 10 s for a writer to start", "[deadlines]") {
     const bool starts = GENERATE(true, false);
     const Milliseconds deadline = starts ? 2s : 10s;

@@ -23,6 +23,7 @@ Breakdown any_breakdown(Seeded& random) {
 
 std::map<std::string, std::string> files_v2(Seeded& random, const Breakdown& held) {
     const Bytes slab = held.cache / 8;
+    const Bytes tmpfs_index = held.shared / 400;  // called reclaimable, but part of `held.kernel`
     const Bytes charged = held.need() - held.swap + held.cache;
     return {{"memory.current", number(charged)},
             {"memory.peak", number(charged + mib(1))},
@@ -32,7 +33,7 @@ std::map<std::string, std::string> files_v2(Seeded& random, const Breakdown& hel
                  {line("anon", held.anonymous), line("shmem", held.shared),
                   line("active_anon", held.anonymous), line("inactive_anon", held.shared),
                   line("unevictable", held.locked), line("active_file", held.cache - slab),
-                  "inactive_file 0", line("slab_reclaimable", slab),
+                  "inactive_file 0", line("slab_reclaimable", slab + tmpfs_index),
                   line("kernel", held.kernel + slab), "pgsteal 9"})}};
 }
 
@@ -86,6 +87,19 @@ TEST_CASE("before Linux 5.18, kernel memory is what the lists leave of the total
     CHECK(reading->held.cache == Bytes{530});
 }
 
+TEST_CASE("the dentries that tmpfs files pin are needed, and those of failed look-ups are not") {
+    const auto read = [](Bytes dentries, Bytes inodes) {
+        const std::string stat = fmt::format(
+            "active_anon 0\ninactive_anon 0\nactive_file 0\ninactive_file 0\n"
+            "kernel {}\nslab_reclaimable {}\nslab_unreclaimable {}\n",
+            (dentries + inodes).count, dentries.count, inodes.count);
+        return parse_stat_v2(Counters(stat), dentries + inodes).value();
+    };
+    CHECK(read(mib(20), mib(74)).held.need() == mib(94));
+    CHECK(read(mib(20), mib(74)).kernel_maybe_cache == mib(20));
+    CHECK(read(mib(500), kib(100)).held.need() < mib(1));
+}
+
 TEST_CASE("what is mapped tells lazily freed pages and partly freed huge ones from the lists") {
     const auto read = [](Bytes mapped, Bytes on_anonymous_lists, Bytes on_file_lists) {
         const std::string stat = fmt::format(
@@ -107,6 +121,7 @@ TEST_CASE("the noise floor grows with the CPUs, and a fault with the huge pages 
                              {"hugepages-512kB/enabled", "always inherit madvise [never]\n"},
                              {"hugepages-2048kB/enabled", "always [inherit] madvise never\n"}});
     CHECK(read_node_traits(settings.root(), 256).noise == pages(64) * 256);
+    CHECK(read_node_traits(settings.root(), 128).rss_lag == pages(256) * 128);
     CHECK(read_node_traits(settings.root(), 2).largest_fault == kib(64));
     CHECK(read_node_traits(settings / "missing", 1).largest_fault == pages(1));
 }

@@ -37,10 +37,23 @@ TEST_CASE("a task that exits before its first sample keeps its peak") {
     check_exact(Job(any_kernel()).spike(300).sample(), 300);
 }
 
-TEST_CASE("cache is no part of the need, nor of the high bound") {
-    Job job(any_kernel());
+TEST_CASE("cache is no part of the need, nor with the probe of the high bound") {
+    const Kernel kernel = any_kernel();
+    Job job(kernel);
     check_exact(job.touch(50).sample().write(200).sample().write(300).sample(), 50);
-    CHECK(job.need().high == mib(50));
+
+    // Without it, a peak could have come and gone in the room that cache filled within one gap.
+    const bool peak_counter_decides = !kernel.probe && kernel.peak != Counter::none;
+    CHECK(job.need().high == mib(peak_counter_decides ? 50 + 300 : 50));
+}
+
+TEST_CASE("a peak that is in no process's mark is within the high bound") {
+    Job job({GENERATE(Counter::lifetime, Counter::restartable), GENERATE(false, true)});
+    job.touch(20).write(150).sample().write(150).sample();
+    SECTION("taken by fallocate") { job.fallocate_briefly(180); }
+    SECTION("followed by exec") { job.spike(180).exec(); }
+    REQUIRE(job.sample().truth() == mib(200));
+    CHECK(job.need().high >= mib(200));
 }
 
 TEST_CASE("a spike into a cgroup full of cache is found") {
@@ -80,14 +93,15 @@ TEST_CASE("cache that grows around a spike does not hide it") {
 }
 
 TEST_CASE("memory that is used over and over is not added up") {
-    Job job(any_kernel());
+    const Kernel kernel = any_kernel();
+    Job job(kernel);
     job.touch(50).write(600).sample().remove(600).sample();
     for (int gap = 0; gap < 20; ++gap) {
         for (int round = 0; round < 100; ++round) job.spike(2);
         job.neighbour_exits(500).sample();
     }
     check_exact(job, 52);
-    CHECK(job.need().high == mib(52));
+    CHECK(job.need().high == mib(kernel.probe || kernel.peak == Counter::none ? 52 : 650));
 }
 
 TEST_CASE("tools that run at once, between two samples, are added up") {
@@ -146,6 +160,33 @@ TEST_CASE("a spike that ends while its sample is being read is not lost") {
     CHECK(estimator.peak({}).need.estimate == mib(150));
 }
 
+TEST_CASE("pages in zswap count once, at their full size") {
+    Sample swapped;
+    swapped.memory.held.anonymous = mib(80);
+    swapped.memory.held.swap = mib(120);
+    swapped.memory.zswap = mib(40);
+    swapped.memory.charged = mib(120);
+    swapped.memory.peak = mib(120);
+    swapped.memory.evicted = Bytes{};
+    swapped.memory.huge_faults = 0;
+    Sample later = swapped;
+    later.memory.faults = huge_pages(50).count / pages(1).count;
+
+    ProbeReading probe;
+    probe.peaks = ProbePeaks{{}, mib(200), {}, mib(120), {}, mib(120), mib(120), mib(80)};
+    Estimator estimator(swapped, {});
+    estimator.add(later, GENERATE(false, true) ? std::optional(probe) : std::nullopt, {});
+    CHECK(estimator.peak({}).need.estimate == mib(200));
+    CHECK(estimator.peak({}).need.high == mib(200));
+}
+
+TEST_CASE("the pages of a process that is exiting do not show as cache") {
+    Sample exiting;
+    exiting.memory.held.cache = mib(305);
+    exiting.memory.unmapped_huge = mib(300);
+    CHECK(Estimator(exiting, {}).now().held.cache == mib(5));
+}
+
 TEST_CASE("a job keeps what the probe measured, and goes on by samples, once the probe has gone") {
     Job job({any_counter(), true});
     job.touch(50).sample().spike(100).sample();
@@ -163,6 +204,7 @@ TEST_CASE("a probe that misses a release is disregarded, also for the time befor
     CHECK(job.model().probe_was_wrong());
     CHECK(job.model().step()->measured_by == MeasuredBy::samples);
     check_exact(job, 400);
+    CHECK(job.sample().model().step()->measured_by == MeasuredBy::samples);
 }
 
 TEST_CASE("whatever a process does and however seldom the samples come, its need is found") {

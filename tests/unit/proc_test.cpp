@@ -92,6 +92,12 @@ TEST_CASE("memory that is still lazily freed is no part of what a process needs"
     CHECK(size.value().anonymous == kib(40));
 }
 
+TEST_CASE("on RHEL 8, which has no Pss_Anon, lazily freed memory is still told apart") {
+    const auto size = parse_smaps_rollup("Pss: 90 kB\nAnonymous: 70 kB\nLazyFree: 30 kB\n");
+    CHECK(size.value().anonymous == kib(40));
+    CHECK_FALSE(parse_smaps_rollup("Pss: 90 kB\n").value().anonymous);
+}
+
 TEST_CASE("a command line is its arguments with spaces between them, cut to a stated length") {
     using namespace std::string_view_literals;
     CHECK(parse_command_line("sort\0-k\0two words\0"sv) == "sort -k two words");

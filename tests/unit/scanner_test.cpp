@@ -91,6 +91,30 @@ TEST_CASE_METHOD(Node, "a process too large or too stuck for PSS is described by
     CHECK_FALSE(reply.largest.at(0).pss);
 }
 
+TEST_CASE_METHOD(Node, "a large process is read too when the step has lazily freed memory") {
+    add(10, gib(8), gib(7));
+    request.lazily_freed = true;
+    CHECK(scanner.scan(request).targets.at(0).totals.pss == gib(7));
+}
+
+TEST_CASE_METHOD(Node, "a scan finds the address space, shared memory and a JVM's heap option") {
+    using namespace std::string_literals;
+    const bool sized = GENERATE(true, false);
+    add(10, mib(1), mib(1));
+    tree.write("10/stat",
+               "10 (java) S 1 1 1 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 1 "
+               "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n");
+    tree.write("10/status", "VmPeak: 900 kB\nRssAnon: 4 kB\nRssShmem: 300 kB\n");
+    tree.write("10/cmdline", "java\0Main\0"s);
+    tree.write("10/environ", sized ? "JAVA_TOOL_OPTIONS=-Xmx1g" : "HOME=/");
+
+    ProcessModel processes(1);
+    processes.add(scanner.scan(request), false);
+    CHECK(processes.step().address_space == kib(900));
+    CHECK(processes.step().mapped_shared == kib(300));
+    CHECK(processes.step().heap_follows_limit == !sized);
+}
+
 TEST_CASE("PSS holds a growing job's locks for at most a thousandth of a day") {
     const Clock::time_point start = Clock::now();
     ScanSchedule scans(ScanPolicy::beside_cgroups(), true, start);

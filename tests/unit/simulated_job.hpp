@@ -42,8 +42,16 @@ public:
     }
     Job& fill_tmpfs_and_empty_it(std::uint64_t size) {
         marks_.unbacked += mib(size);
+        return fallocate_briefly(size);
+    }
+    Job& fallocate_briefly(std::uint64_t size) {
         charge(memory_.held.shared, mib(size));
         return release(memory_.held.shared, mib(size));
+    }
+    Job& exec() {
+        release(memory_.held.anonymous, memory_.held.anonymous);
+        marks_.peak = resident_ = {};
+        return *this;
     }
     Job& free_lazily(std::uint64_t size) {
         release(memory_.held.anonymous, mib(size));

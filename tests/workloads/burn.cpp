@@ -24,6 +24,7 @@
 #include <ctime>
 #include <functional>
 #include <map>
+#include <random>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -169,6 +170,28 @@ void hold_segment(const Action& action) {
     must(madvise(region.data(), region.size(), MADV_DONTNEED));
 }
 
+// The first job to come fills the segment, which stays until ipcrm. Later ones read it.
+void attach_segment(const Action& action) {
+    const int made = shmget(action.integer(0), action.bytes(1), IPC_CREAT | IPC_EXCL | 0600);
+    const int segment = made >= 0 ? made : must(shmget(action.integer(0), 0, 0));
+    const Region region{static_cast<char*>(shmat(segment, nullptr, 0)), action.bytes(1)};
+    made >= 0 ? dirty(region) : read_pages(region);
+}
+
+// Half of each page is random, so that it compresses to a little over half its size.
+void hold_noise(const Action& action) {
+    const Region region = map(action.bytes(0), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+    std::mt19937_64 random;
+    for (std::size_t at = 0; at < region.size(); at += page) {
+        std::generate_n(reinterpret_cast<std::uint64_t*>(&region[at]), page / 16, std::ref(random));
+    }
+}
+
+// Each thread takes address space for its stack, and hardly any memory.
+void start_threads(const Action& action) {
+    for (int thread = 0; thread < action.integer(0); ++thread) std::thread(pause).detach();
+}
+
 // Reading one byte in each 2 MiB maps the shared zero page, through a page table of its own.
 void hold_page_tables(const Action& action) {
     constexpr std::size_t entries = page / sizeof(void*);
@@ -235,6 +258,19 @@ void read_file(const Action& action) {
     Buffer buffer{};
     while (must(read(file.descriptor(), buffer.data(), buffer.size())) > 0) {
     }
+}
+
+void make_empty_files(const Action& action) {
+    must(mkdir(action.text(0), 0700));
+    for (int file = 0; file < action.integer(1); ++file) {
+        must(mknod((action.words.at(0) + "/" + std::to_string(file)).c_str(), S_IFREG | 0600, 0));
+    }
+}
+
+void allocate_briefly(const Action& action) {
+    const int file = must(memfd_create("burn", 0));
+    must(fallocate(file, 0, 0, static_cast<off_t>(action.bytes(0))));
+    close(file);
 }
 
 void make_sparse(const Action& action) {
@@ -368,6 +404,12 @@ const std::vector<Verb>& verbs() {
         {"hugetlb", "MIB", "hold pages from hugetlbfs",
          [](A a) { touch(a.bytes(0), MAP_PRIVATE | MAP_HUGETLB); }},
         {"sysv", "MIB", "hold a System V segment", hold_segment},
+        {"attach", "KEY MIB", "read this System V segment, or fill it and leave it",
+         attach_segment},
+        {"fallocate", "MIB", "take memory with no page fault, and free it at once",
+         allocate_briefly},
+        {"noise", "MIB", "hold memory that compresses poorly", hold_noise},
+        {"threads", "COUNT", "start threads that do nothing", start_threads},
         {"page-tables", "MIB", "hold page tables that map nothing", hold_page_tables},
         {"pipes", "MIB", "hold unread pipes", [](A a) { hold_buffers(a, false); }},
         {"sockets", "MIB", "hold unread sockets", [](A a) { hold_buffers(a, true); }},
@@ -379,6 +421,7 @@ const std::vector<Verb>& verbs() {
         {"sync", "FILE", "write it to its disk",
          [](A a) { must(fdatasync(File(a.text(0), O_RDONLY).descriptor())); }},
         {"read", "FILE", "read it all", read_file},
+        {"empty-files", "FOLDER COUNT", "make a folder of empty files", make_empty_files},
         {"sparse", "FILE MIB", "make a file with nothing in the page cache", make_sparse},
         {"map", "FILE", "map it shared, under its own name, and read every page", map_file},
         {"evict", "FILE", "drop it from the page cache", evict},
@@ -393,6 +436,8 @@ const std::vector<Verb>& verbs() {
         {"name", "TEXT", "set the process's name",
          [](A a) { must(prctl(PR_SET_NAME, a.text(0), 0, 0, 0)); }},
         {"cpu", "SECONDS", "use this much CPU time", spin},
+        {"exec", "PROGRAM", "become this program",
+         [](A a) { must(execlp(a.text(0), a.text(0), nullptr)); }},
         {"exit", "STATUS", "exit", [](A a) { _exit(a.integer(0)); }},
 
         {"sleep", "SECONDS", "do nothing", [](A a) { sleep_for(a.number(0)); }},
@@ -442,7 +487,7 @@ Script parse(Words& words, bool in_block) {
 void print_verbs() {
     for (const Verb& verb : verbs()) {
         std::string line = std::string(verb.name) + " " + std::string(verb.parameters);
-        line.resize(24, ' ');
+        line.resize(26, ' ');
         say(line.append(verb.help));
     }
 }
