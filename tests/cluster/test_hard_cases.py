@@ -1,12 +1,15 @@
 """The need is right where cache hides it, and for every kind of memory."""
 
+import dataclasses
+
 import pytest
 
 from harness.accounting import MIB
-from harness.cases import FILE, about, tolerance
+from harness.accuracy import WITHOUT_PROBE, Outcome
+from harness.cases import FILE, about
 from harness.cluster import Cluster
 from harness.guests import GUESTS
-from harness.hard_cases import HARD_CASES, KINDS, SLOWED
+from harness.hard_cases import HARD_CASES, KINDS, SLOWED, UNMARKED_PEAKS
 from harness.jobs import Record
 from harness.random_workloads import workload
 from harness.sites import NO_PEAK_COUNTER
@@ -14,9 +17,8 @@ from harness.sites import NO_PEAK_COUNTER
 
 def check_bounds(record: Record, need: int) -> None:
     assert record["oom_kills"] == 0
-    assert record["need_low_bytes"] <= record["need_bytes"] <= record["need_high_bytes"]
-    assert record["need_low_bytes"] / MIB - tolerance(need) <= need
-    assert need <= record["need_high_bytes"] / MIB + tolerance(need)
+    outcome = Outcome(need, record, None)
+    assert outcome.bounded, outcome
 
 
 def check_exact(record: Record, need: int) -> None:
@@ -37,21 +39,27 @@ def test_hard_case(cluster: Cluster, name: str) -> None:
 
 @pytest.mark.concurrent
 @pytest.mark.guests("22.05-v2")
-@pytest.mark.site(NO_PEAK_COUNTER)
+@pytest.mark.site(dataclasses.replace(NO_PEAK_COUNTER, spank="probe=no"))
 @pytest.mark.parametrize("name", HARD_CASES)
-def test_hard_case_without_a_peak_counter(cluster: Cluster, name: str) -> None:
-    # If one rank frees and the other allocates within a gap, the samples, faults and frees are
-    # those of ranks that overlapped. Only a peak counter could tell the two apart.
+def test_hard_case_without_the_probe_or_a_peak_counter(cluster: Cluster, name: str) -> None:
+    record = run(cluster, name)
+    assert record["measured_by"] == "samples"
+
+    # If one process frees and another allocates within a gap, the samples, faults and frees are
+    # those of processes that overlapped. Only a peak counter could tell the two apart.
     check = check_bounds if name == "ranks-take-turns" else check_exact
-    check(run(cluster, name), HARD_CASES[name].need)
+    check(record, HARD_CASES[name].need)
 
 
 @pytest.mark.concurrent
 @pytest.mark.site(SLOWED)
-@pytest.mark.parametrize("name", list(HARD_CASES)[:4])
+@pytest.mark.parametrize("name", [*list(HARD_CASES)[:4], *UNMARKED_PEAKS])
 @pytest.mark.anywhere
 def test_the_bounds_hold_when_sampling_is_slow(cluster: Cluster, name: str) -> None:
-    check_bounds(run(cluster, name), HARD_CASES[name].need)
+    case = (HARD_CASES | UNMARKED_PEAKS)[name]
+    record = cluster.sbatch(case.script, case.options).record()
+    assert record["measured_by"] == "samples"
+    check_bounds(record, case.need)
 
 
 @pytest.mark.concurrent
@@ -71,6 +79,24 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
         check_bounds(record, KINDS[kind].need)  # v1 does not say which kernel memory is cache.
     else:
         check_exact(record, KINDS[kind].need)
+
+
+@pytest.mark.concurrent
+@pytest.mark.guests("24.11-v2")  # v1 does not call any kernel memory reclaimable.
+@pytest.mark.parametrize(
+    "measured_by", ["probe", pytest.param("samples", marks=pytest.mark.site(WITHOUT_PROBE))]
+)
+def test_the_names_of_tmpfs_files_are_needed(cluster: Cluster, measured_by: str) -> None:
+    folder = "/dev/shm/files-$SLURM_JOB_ID"
+    job = cluster.sbatch(f"exec burn empty-files {folder} 50000")
+    record = job.record()
+    cluster.run(f"rm -r /dev/shm/files-{job.id}")
+    assert record["measured_by"] == measured_by
+
+    # The job has no cache to speak of, so all that it was charged for was needed.
+    usage = record["steps"][0]
+    assert usage["charged_peak_bytes"] > 40 * MIB
+    assert usage["need_bytes"] / MIB == about(usage["charged_peak_bytes"] / MIB)
 
 
 @pytest.mark.anywhere

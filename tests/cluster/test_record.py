@@ -1,11 +1,20 @@
 """What a step's record holds besides its need."""
 
+import secrets
+
 import pytest
 
 from harness.accounting import MIB
+from harness.accuracy import WITHOUT_PROBE
 from harness.cases import FILE, about
 from harness.cluster import Cluster
 from harness.jobs import Record
+
+
+def mib_of(record: Record, key: str) -> float:
+    """A figure of a job with one step, which must have the same."""
+    assert record[key] == record["steps"][0][key]
+    return float(record[key]) / MIB
 
 
 @pytest.mark.concurrent
@@ -71,3 +80,89 @@ def test_memory_away_from_the_cpus(cluster: Cluster, numa_node: int, remote: int
     job.touch("go")
     assert job.record()["steps"][0]["remote_numa_bytes"] / MIB == about(remote)
     assert ("--mem-bind=local" in job.output()) == bool(remote)
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize(
+    "after", ["", pytest.param("ready up await go", marks=pytest.mark.site(WITHOUT_PROBE))]
+)
+@pytest.mark.anywhere
+def test_a_segment_that_an_earlier_job_loaded(cluster: Cluster, after: str) -> None:
+    key = 1 + secrets.randbelow(2**30)
+    first = cluster.sbatch(f"exec burn attach {key} 40").record()
+    job = cluster.sbatch(f"exec burn attach {key} 40 {after}")
+    if after:  # Without the probe, only a scan can see it.
+        job.await_file("up")
+        job.await_checkpoint(lambda record: bool(record["uncharged_shared_bytes"] > 35 * MIB))
+        job.touch("go")
+    second = job.record()
+    cluster.run(f"ipcrm -M {key}")
+
+    assert first["need_bytes"] / MIB == about(40)
+    assert (first["uncharged_shared_bytes"] or 0) < MIB
+    assert second["need_bytes"] / MIB == about(0)
+    assert mib_of(second, "uncharged_shared_bytes") == pytest.approx(40, abs=1)
+    assert mib_of(second, "address_space_bytes") > 40
+
+
+@pytest.mark.concurrent
+def test_tmpfs_files_of_another_cgroup_count_once_beside_the_jobs_own(cluster: Cluster) -> None:
+    other = f"/dev/shm/{secrets.token_hex(4)}"
+    own = "/dev/shm/$SLURM_JOB_ID"
+    cluster.run(f"burn write {other}.mapped 20 write {other}.read 10", user="user1")
+    record = cluster.sbatch(
+        f"exec burn write {own} 40 map {own} map {other}.mapped "
+        f"repeat 4 {{ read {own} read {other}.read read {other}.mapped }}"
+    ).record()
+    cluster.run(f"rm {other}.*")
+    assert record["need_bytes"] / MIB == about(40)
+    assert mib_of(record, "uncharged_shared_bytes") == pytest.approx(30, abs=1)
+    assert mib_of(record, "reread_files_bytes") < 2
+
+
+@pytest.mark.concurrent
+def test_a_cached_file_counts_only_if_it_is_read_over_and_over(cluster: Cluster) -> None:
+    folder = cluster.new_folder()
+    cluster.run("burn write again 20 write once 30", user="user1", folder=folder)
+    record = cluster.sbatch(
+        f"exec burn repeat 6 {{ read {folder}/again }} read {folder}/once"
+    ).record()
+    cluster.run(f"rm -r {folder}")
+    assert record["charged_peak_bytes"] < 20 * MIB
+    assert mib_of(record, "reread_files_bytes") == pytest.approx(20, abs=2)
+
+
+@pytest.mark.concurrent
+@pytest.mark.anywhere
+def test_a_file_that_each_step_reads_once_is_reread_by_the_job(cluster: Cluster) -> None:
+    record = cluster.sbatch(
+        f"burn write {FILE} 20; for _ in 1 2 3; do srun burn read {FILE}; done"
+    ).record()
+    assert record["reread_files_bytes"] / MIB == pytest.approx(20, abs=2)
+    assert max(step["reread_files_bytes"] for step in record["steps"]) < 2 * MIB
+
+
+@pytest.mark.concurrent
+def test_the_address_space_is_that_of_the_largest_process(cluster: Cluster) -> None:
+    record = cluster.sbatch("ulimit -s 8192; burn threads 16 spike 20; burn threads 4").record()
+
+    # The program and its libraries take some 6 MiB.
+    assert mib_of(record, "address_space_bytes") == about(16 * 8 + 20 + 6)
+    assert record["heap_follows_limit"] is False
+
+
+@pytest.mark.concurrent
+@pytest.mark.guests("22.05-v1")  # It has a JVM.
+@pytest.mark.parametrize(
+    ("command", "follows"),
+    [
+        ("java Missing", True),
+        ("JAVA_TOOL_OPTIONS=-Xmx64m java Missing", False),
+        # This one is gone in milliseconds, too soon for any scan.
+        ("ln -s /bin/true java; ./java -jar tool.jar", True),
+        ("ln -s /bin/true java; ./java -Xmx64m -jar tool.jar", False),
+    ],
+)
+def test_a_jvm_with_no_heap_size_is_noted(cluster: Cluster, command: str, follows: bool) -> None:
+    record = cluster.sbatch(command).record()
+    assert record["heap_follows_limit"] is record["steps"][0]["heap_follows_limit"] is follows

@@ -5,8 +5,8 @@ import dataclasses
 from .cases import FILE
 from .sites import Site
 
-SLOWED = Site(spank="interval=5s min_interval=5s")
-"""Samples too seldom to catch a spike, even one that emulation has stretched."""
+SLOWED = Site(spank="probe=no interval=5s min_interval=5s")
+"""No probe, and samples too seldom to catch a spike, even one that emulation has stretched."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,12 @@ HARD_CASES = {
         "srun burn write /dev/shm/$SLURM_JOB_ID 80; srun burn spike 80", 160
     ),
 }
+
+UNMARKED_PEAKS = {
+    "fallocate": HardCase(f"burn write {FILE} 60; sleep 1; burn hold 20 fallocate 80", 100),
+    "spike-then-exec": _burn("write FILE 60 sleep 1 spike 100 exec true", 100),
+}
+"""Peaks that are in no process's VmHWM, so that without the probe only the bounds can be right."""
 
 KINDS = {
     "small-pages": _burn("small-pages hold 60", 60),
