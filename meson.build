@@ -1,7 +1,7 @@
 project(
   'highwater',
   'cpp',
-  version: '1.1.0',
+  version: '1.2.0',
   license: 'GPL-2.0-or-later',
   meson_version: '>=0.62',
   default_options: [
