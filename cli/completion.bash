@@ -29,6 +29,7 @@ _highwater() {
     waste:FORMAT) _highwater_offer -W 'text json csv html' -- "$cur" ;;
     waste:GROUP) _highwater_offer -W 'user account partition name' -- "$cur" ;;
     show:FORMAT) _highwater_offer -W 'text json env' -- "$cur" ;;
+    advise:FORMAT) _highwater_offer -W 'text json snakemake nextflow' -- "$cur" ;;
     *:FORMAT) _highwater_offer -W 'text json' -- "$cur" ;;
     show:SOURCE) _filedir; _highwater_offer -W 'node history accounting' -- "$cur" ;;
     *:SOURCE) _filedir; _highwater_offer -W 'node history' -- "$cur" ;;

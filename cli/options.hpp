@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
+#include "cli/shell/calendar.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::cli {
@@ -41,6 +42,15 @@ CLI::Option* add_duration(CLI::App& command, const std::string& names, auto& tim
     return add_parsed(command, names, time, help, parse_duration,
                       "give a time such as 30s, 10m or 2h")
         ->type_name("TIME");
+}
+CLI::Option* add_time(CLI::App& command, const std::string& names, auto& time,
+                      const std::string& help) {
+    const auto parse = [](const std::string& text) {
+        return parse_when(text, end_of_this_second());
+    };
+    return add_parsed(command, names, time, help, parse,
+                      "give an age such as 7d, or a date such as 2025-01-31 or 2025-01-31T14:30")
+        ->type_name("WHEN");
 }
 CLI::Option* add_count(CLI::App& command, const std::string& names, auto& count,
                        const std::string& help) {

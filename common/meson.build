@@ -3,7 +3,7 @@ common_sources = files('settings.cpp')
 # All of common_sources is loaded into slurmstepd. What only Slurm's clients need is kept apart.
 client_sources = []
 common_dependencies = [fmt, json, threads]
-foreach folder : ['base', 'model', 'record', 'advice', 'kernel', 'store', 'slurm', 'render', 'sampler']
+foreach folder : ['base', 'model', 'record', 'facts', 'advice', 'kernel', 'store', 'slurm', 'render', 'sampler']
   subdir(folder)
 endforeach
 

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <string_view>
 
+#include "common/advice/suggestion.hpp"
 #include "common/base/text.hpp"
 #include "common/kernel/detach.hpp"
 #include "common/sampler/protocol.hpp"
@@ -88,7 +89,7 @@ void write_once() {
         answer_with(write_as_user(*file));
     } else if (const auto job = wire::read<CloseJob>(request)) {
         // The Epilog waits for the answer, and not for the housekeeping after it.
-        const auto closed = close_job(*job, still_queued);
+        const auto closed = close_job(*job, still_queued, to_epilog_json);
         const auto delivered = take_archive_error(job->dir).and_then(
             [&] { return take_spool_error(job->dir, layout::history_spool); });
         answer_with(closed || !a_step_was_saved(*job) ? delivered : closed);

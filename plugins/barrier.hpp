@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/sampler/step_monitor.hpp"
+#include "plugins/site_policy.hpp"
 #include "plugins/spank_api.hpp"
 
 #define HIGHWATER_EXPORT extern "C" __attribute__((visibility("default")))
@@ -48,6 +49,7 @@ inline bool library_matches() {
 
 inline StepSetup basic_setup(Settings settings) {
     StepSetup setup;
+    setup.policy = policy_in_stepd(settings);
     setup.settings = std::move(settings);
     setup.log = log_for_admin;
     setup.helper_path = HIGHWATER_HELPER;

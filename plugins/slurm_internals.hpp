@@ -68,7 +68,16 @@ struct Account {
 };
 
 // src/common/slurmdb_defs.h: the TRES that every cluster has.
-enum Slot : int { cpu = 0, mem = 1, energy = 2, disk = 5, vmem = 6, pages = 7, fixed_slots = 8 };
+enum Slot : int {
+    cpu = 0,
+    mem = 1,
+    energy = 2,
+    node = 3,
+    disk = 5,
+    vmem = 6,
+    pages = 7,
+    fixed_slots = 8
+};
 
 // src/interfaces/acct_gather.h: acct_gather_data_t
 struct DeviceData {

@@ -14,8 +14,8 @@
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "common/sampler/wire.hpp"
+#include "common/slurm/ended_runs.hpp"
 #include "common/slurm/past_runs.hpp"
-#include "common/slurm/sacct.hpp"
 
 namespace highwater {
 namespace {
@@ -62,17 +62,15 @@ std::optional<CachedRuns> read_cache(const std::string& path) {
 // The longer slurmdbd takes, the longer its answer lasts. A user gets a tenth of its time at most.
 void fill_cache(const std::string& path, const Site& site) {
     const WallTime asked = wall_now();
-    const SiteHabits habits = SiteHabits::of(site);
+    const RunSources sources(site);
+    const Policy policy = policy_of(site);
+    const WallTime end = std::chrono::floor<std::chrono::seconds>(asked) + 1s;
+    EndedQuery query{{end - looked_back, end}, {fmt::format("--user={}", getuid())}, {}, 1min};
+    query.start_with_whole_period();
     PastRuns past;
-    const auto take = [&](SacctJob&& job) {
-        // sacct leaves out the early steps of a job that began before --starttime.
-        if (job.started < asked - looked_back) return;
-        if (auto run = past_run(job, habits)) past.add(std::move(*run));
-    };
-    const auto read = Sacct(std::nullopt, 1min)
-                          .read_jobs({fmt::format("--user={}", getuid()),
-                                      fmt::format("--starttime=now-{}seconds", looked_back / 1s)},
-                                     take);
+    const auto read = for_each_ended_run(query, [&](SacctJob&& job) {
+        if (auto run = past_run(job, sources, policy)) past.add(std::move(*run));
+    });
 
     CachedRuns cached;
     cached.error = read ? "" : read.error().message;

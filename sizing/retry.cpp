@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/advice/advice.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/base/program.hpp"
 #include "common/slurm/file_pattern.hpp"
 #include "common/slurm/job_id.hpp"
@@ -51,7 +51,7 @@ public:
 
     [[nodiscard]] Result<MemoryOption> next(const RetryPolicy& policy,
                                             const std::optional<Advice>& advice) const {
-        if (advice && advice->basis == Basis::step_killed) {
+        if (advice && advice->reason == Reason::step_killed) {
             return fail("the limit was that of an srun's own memory option; raise that");
         }
         KilledRun run{asked_, {}, std::nullopt, facts_.restart_count.value_or(0)};
@@ -121,14 +121,14 @@ private:
 // record that would tell is missing.
 bool may_call_for_retry(const Record& record, const std::optional<Advice>& advice, bool lowered) {
     if (!advice) return lowered && record.job.id == 0;
-    return advice->basis == Basis::at_limit ? lowered : advice->basis >= Basis::step_killed;
+    return advice->reason == Reason::at_limit ? lowered : advice->was_too_small;
 }
 
 }  // namespace
 
 std::string retry(const EndedJob& ended) {
     const Record record = read_ended_job(ended.dir, ended.id).value_or(Record{});
-    const auto advice = advise(record);
+    const auto advice = advise_on_node(run_of(record), record.policy);
     if (!may_call_for_retry(record, advice, ended.policy.before.has_value())) return {};
 
     const auto job =

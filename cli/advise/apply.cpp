@@ -110,12 +110,12 @@ Result<std::string> lower_tasks(std::uint32_t array, const PendingTasks& tasks,
 
 }  // namespace
 
-void FinishedTasks::add(const JobRecord& run) {
-    owner = run.facts().uid;
-    shape = {run.account->nodes, run.account->cpus};
-    auto its = past_run(run, shape);
+void FinishedTasks::add(const Run& run, const Policy& policy) {
+    owner = run.job.uid;
+    shape = {run.allocation.nodes, run.allocation.cpus};
+    auto its = past_run(run, shape, policy);
     if (!its) return;
-    node = run.largest().job.node;
+    node = run.job.node;
     its->family = family;
     past.add(std::move(*its));
 }
@@ -135,7 +135,7 @@ Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
     for (const PendingTasks& tasks : *groups) {
         const Bytes request = std::max(
             tasks.asked.size, policy_in(tasks.job.line("Comment")).before.value_or(Bytes{}));
-        const bool too_small = highest && highest->advice.basis == Basis::killed &&
+        const bool too_small = highest && highest->advice.reason == Reason::killed &&
                                highest->advice.option.per == tasks.asked.per &&
                                highest->advice.option.size > request;
         const auto text = too_small

@@ -19,7 +19,7 @@ struct FinishedTasks {
     uid_t owner = 0;
     std::string node;  // where one of them ran
 
-    void add(const JobRecord& run);
+    void add(const Run& run, const Policy& policy);
 };
 
 // Returns a line of the report for each size that the pending tasks had.

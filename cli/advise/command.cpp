@@ -1,15 +1,21 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "cli/advise/apply.hpp"
 #include "cli/advise/report.hpp"
+#include "cli/advise/workflow.hpp"
+#include "cli/jobs/records.hpp"
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/accounting.hpp"
+#include "common/slurm/ended_runs.hpp"
 #include "common/slurm/job_names.hpp"
+#include "common/slurm/past_runs.hpp"
 #include "common/slurm/ranges.hpp"
 
 namespace highwater::cli {
@@ -20,7 +26,7 @@ struct AdviseOptions {
     std::vector<std::string> names;
     std::vector<std::string> comments;
     std::optional<std::string> user;
-    std::optional<std::string> since;
+    std::optional<WallTime> since;
     std::optional<std::string> clusters;
     bool list = false;
     bool apply = false;
@@ -30,14 +36,21 @@ struct AdviseOptions {
     [[nodiscard]] bool filters() const {
         return !names.empty() || !comments.empty() || user || since;
     }
+    [[nodiscard]] std::optional<WorkflowManager> manager() const {
+        if (format == "snakemake") return WorkflowManager::snakemake;
+        return format == "nextflow" ? std::optional(WorkflowManager::nextflow) : std::nullopt;
+    }
 };
 
-// sacct takes them as one argument, which Linux limits to 128 KiB.
-constexpr std::size_t most_ids = 5000;
+constexpr std::size_t most_ids = Sacct::most_ids;
+
+// A word that could be an id is one, even if a file has that name.
+bool names_file(const std::string& word) { return !JobId::parse(word) && exists(word); }
 
 Result<std::set<std::string>> ids_of(const AdviseOptions& options) {
     std::set<std::string> ids;
     for (const std::string& list : options.jobs) {
+        if (names_file(list)) continue;
         const auto texts = expand_ranges(list, most_ids);
         if (!texts || texts->empty()) {
             return fail(fmt::format(
@@ -47,8 +60,10 @@ Result<std::set<std::string>> ids_of(const AdviseOptions& options) {
         for (const std::string& text : *texts) {
             const auto id = JobId::parse(text);
             if (!is_sluid(text) && (!id || !id->step.empty())) {
-                return fail(fmt::format(
-                    "'{}' is not a whole job's id; give ids such as 123, 123_4 or 123+1", text));
+                return fail(
+                    fmt::format("'{}' is neither a whole job's id nor a file; give ids such as "
+                                "123, 123_4 or 123+1",
+                                text));
             }
             ids.insert(id ? id->job_text() : text);
         }
@@ -64,37 +79,58 @@ bool sacct_can_match(const std::string& name) {
            std::string::npos;
 }
 
-std::string start_time(const std::string& since) {
-    const auto age = parse_number(since) ? std::nullopt : parse_duration(since);
-    return age ? fmt::format("now-{}seconds", *age / 1s) : since;
-}
-
-Result<RunQuery> query_of(const AdviseOptions& options) {
+Result<> check_not_empty(const AdviseOptions& options) {
     const auto has_empty = [](const auto& texts) { return std::ranges::count(texts, "") > 0; };
     for (const auto& [option, empty] : {std::pair("--name", has_empty(options.names)),
                                         {"--comment", has_empty(options.comments)},
                                         {"--user", options.user == ""},
-                                        {"--since", options.since == ""},
                                         {"--clusters", options.clusters == ""}}) {
         if (empty) return fail(fmt::format("{} is empty; give it a value", option));
     }
+    return {};
+}
+
+Result<> read_by_ids(const AdviseOptions& options, const SacctParser::Handler& take) {
     auto ids = ids_of(options);
     if (!ids) return fail(ids.error());
+    if (ids->empty()) return {};
+    const auto unseen =
+        for_each_run({std::move(*ids), options.user, options.clusters, options.timeout}, take);
+    if (!unseen) return fail(unseen.error());
+    if (unseen->empty() || options.filters()) return {};
+    Error error = no_such_job(*unseen->begin());
+    if (options.clusters) error.message += ", and the names given to --clusters";
+    return fail(error);
+}
 
-    RunQuery query{.ids = std::move(*ids),
-                   .user = options.user,
-                   .clusters = options.clusters,
-                   .time_limit = options.timeout};
-    if (options.since || query.ids.empty()) query.since = start_time(options.since.value_or("30d"));
+// The jobs that are queued or running come last, so that they can be counted.
+Result<> read_by_period(const AdviseOptions& options, const SacctParser::Handler& take) {
+    const WallTime now = end_of_this_second();
+    EndedQuery query{
+        {options.since.value_or(now - 30 * 24h), now}, {}, options.clusters, options.timeout};
+    if (options.user) query.filters.push_back("--user=" + *options.user);
+    if (options.user || geteuid() != 0) query.start_with_whole_period();
     if (!options.names.empty() && std::ranges::all_of(options.names, sacct_can_match)) {
-        query.names = joined(options.names, ",");
+        query.filters.push_back("--name=" + joined(options.names, ","));
     }
-    return query;
+    return for_each_ended_run(query, take).and_then([&] {
+        query.filters.insert(query.filters.end(), {"--state=PD,R,S", "--allocations"});
+        return Sacct(query.clusters, query.time_limit)
+            .read_jobs(query.filters, [&](SacctJob&& job) {
+                if (!job.ended) take(std::move(job));
+            });
+    });
 }
 
 Error nothing_to_advise_on(const AdviseOptions& options, const SeriesCounts& counts) {
     if (counts.yet_to_end > 0) {
         return {"none of these jobs has ended; ask again later, or use 'highwater show'"};
+    }
+    if (options.manager()) {
+        return {
+            fmt::format("no run is named as {} names its jobs; submit with the profile in "
+                        "Highwater's examples, or look further back with --since",
+                        options.format)};
     }
     if (!options.comments.empty()) {
         return {"no run matches; check --comment, which needs AccountingStoreFlags=job_comment"};
@@ -102,30 +138,54 @@ Error nothing_to_advise_on(const AdviseOptions& options, const SeriesCounts& cou
     return {"no run matches; check --name and --user, or look further back with --since"};
 }
 
-Result<ChosenRuns> gather(const AdviseOptions& options, FinishedTasks& finished) {
-    const auto query = query_of(options);
-    if (!query) return fail(query.error());
+bool is_chosen(const AdviseOptions& options, std::string_view name, std::string_view comment) {
+    return (options.names.empty() || matches_any(options.names, name)) &&
+           (options.comments.empty() || matches_any(options.comments, comment));
+}
 
+ChosenRuns no_runs_yet(const AdviseOptions& options) {
+    const auto any_pattern = [](const std::vector<std::string>& texts) {
+        return joined(texts, "").find_first_of("*?") != std::string::npos;
+    };
     ChosenRuns runs;
-    runs.by_name = query->ids.empty();
-    runs.pooled = !runs.by_name || !options.names.empty() || !options.comments.empty();
+    runs.policy = policy_of(this_site());
+    runs.site_retries = this_site().spank_line && this_site().settings.retries > 0;
+    runs.by_name = options.jobs.empty() || options.manager();
+    runs.by_owner =
+        runs.by_name && options.names.empty() && options.comments.empty() && !options.manager();
+    runs.belong_together =
+        !runs.by_owner && !any_pattern(options.names) && !any_pattern(options.comments);
     if (options.list) runs.list.emplace();
-    const auto unseen = for_each_run(*query, SiteHabits::of(this_site()), [&](JobRecord&& run) {
-        const auto chosen = [](const std::vector<std::string>& patterns, std::string_view text) {
-            return patterns.empty() || matches_any(patterns, text);
-        };
-        if (chosen(options.names, *run.facts().name) &&
-            chosen(options.comments, run.account->comment)) {
-            runs.add(run);
-            if (options.apply) finished.add(run);
-        }
-    });
-    if (!unseen) return fail(unseen.error());
-    if (!unseen->empty() && !options.filters()) {
-        Error error = no_such_job(*unseen->begin());
-        if (options.clusters) error.message += ", and the names given to --clusters";
-        return fail(error);
+    return runs;
+}
+
+Result<ChosenRuns> gather(const AdviseOptions& options, FinishedTasks& finished) {
+    if (const auto checked = check_not_empty(options); !checked) return fail(checked.error());
+    ChosenRuns runs = no_runs_yet(options);
+    for (const std::string& word : options.jobs) {
+        if (!names_file(word)) continue;
+        const auto found = read_record_file(word);
+        if (!found) return fail(found.error());
+        runs.policy = policy_of(this_site(), found->record.policy);
+        runs.add(run_of(found->record), found->record.job.name.value_or(""));
     }
+
+    const RunSources sources(this_site());
+    const auto take = [&](SacctJob&& job) {
+        const std::string comment = comment_of(job);
+        const bool too_early = job.ended && job.ended < options.since;
+        if (too_early || !is_chosen(options, *job.facts.name, comment)) return;
+        const auto manager = options.manager();
+        const std::string name = manager ? workflow_step(*manager, *job.facts.name, comment)
+                                         : std::string(work_name(*job.facts.name, comment));
+        if (manager && name.empty()) return;
+        const Run run = sources.best(job);
+        runs.add(run, name);
+        if (options.apply) finished.add(run, runs.policy);
+    };
+    const auto read =
+        options.jobs.empty() ? read_by_period(options, take) : read_by_ids(options, take);
+    if (!read) return fail(read.error());
     if (runs.all.counts().runs == 0) return fail(nothing_to_advise_on(options, runs.all.counts()));
     return runs;
 }
@@ -142,7 +202,9 @@ Result<Status> run_advise(const AdviseOptions& options) {
     Result<Lines> applied;
     if (options.apply) applied = resize_pending_tasks(*array, finished, runs->all, this_site());
     if (!applied) return fail(applied.error());
-    if (options.format == "json") {
+    if (const auto manager = options.manager()) {
+        print(workflow_settings(*manager, *runs));
+    } else if (options.format == "json") {
         print(advice_json(*runs));
         for (const std::string& line : *applied) complain(trim(line));
     } else {
@@ -165,22 +227,25 @@ Action declare_advise(CLI::App& command) {
         "  highwater advise 130 '131_[1-4]' --list\n"
         "  highwater advise --name='align*,sort' --since=2025-01-31");
     const auto options = std::make_shared<AdviseOptions>();
-    command.add_option("JOB", options->jobs, "Jobs, arrays, ranges of tasks or SLUIDs")
+    command
+        .add_option("JOB", options->jobs, "Jobs, arrays, ranges of tasks, SLUIDs or record files")
         ->type_name("");
     add_patterns(command, "--name", options->names, "Only jobs of these names; * and ? match any");
     add_patterns(command, "--comment", options->comments, "Only jobs with such a comment");
     add_text(command, "-u,--user", options->user,
              "Only this user's jobs (default yours; for root, everyone's)")
         ->type_name("USER");
-    add_text(command, "-S,--since", options->since,
-             "An age such as 7d, or a date (default 30d without JOB)")
-        ->type_name("WHEN");
+    add_time(command, "-S,--since", options->since,
+             "An age such as 7d, or a date (default 30d without JOB)");
     add_text(command, "-M,--clusters", options->clusters, "Ask about these clusters, or all")
         ->type_name("NAMES");
     command.add_flag("--list", options->list, "Also list each run");
     command.add_flag("--apply", options->apply,
                      "Resize the array's pending tasks from its finished ones");
-    add_format(command, options->format);
+    add_choice(command, "--format", options->format,
+               "text (the default), json, snakemake or nextflow",
+               {"text", "json", "snakemake", "nextflow"})
+        ->type_name("FORMAT");
     add_timeout(command, options->timeout);
     return [options] { return run_advise(*options); };
 }

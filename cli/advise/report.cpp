@@ -8,6 +8,7 @@
 #include "cli/jobs/running.hpp"
 #include "cli/shell/json.hpp"
 #include "cli/shell/table.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/render/advice_text.hpp"
 
 namespace highwater::cli {
@@ -34,15 +35,24 @@ std::string saving_text(const Series& series, double freed) {
                        requested, 100 * freed / series.requested_gib_hours());
 }
 
-std::string series_advice_text(const SeriesCounts& counts, const SeriesAdvice& highest) {
+std::string series_advice_text(const Series& series, const SeriesAdvice& highest) {
+    const SeriesCounts& counts = series.counts();
     std::string text = advice_text(highest.advice);
-    if (highest.advice.basis != Basis::measured && highest.advice.basis != Basis::upper_bound) {
+    if (highest.advice.reason != Reason::measured && highest.advice.reason != Reason::upper_bound) {
         return counts.runs > 1 ? fmt::format("{} (run {})", text, highest.set_by) : text;
     }
-    std::string_view covered = counts.measured == counts.runs ? "every run" : "every measured run";
-    if (counts.cut_short + counts.killed > 0) covered = "the runs that completed";
+    const bool all_measured = counts.with_figures == counts.runs && counts.by_stock_plugin == 0;
+    std::string_view covered = all_measured ? "every run" : "every measured run";
+    if (counts.cut_short + counts.killed > series.idle_timeouts())
+        covered = "the runs that completed";
     return fmt::format("{} covers {}; the largest was {}", option_text(highest.advice.option),
                        covered, highest.set_by);
+}
+
+std::string retry_offer_text(const RetryOffer& offer) {
+    return fmt::format("{} --mem-retry, which runs {} of them again and frees {} GiB-hours more",
+                       option_text(offer.option), offer.retried_runs,
+                       gib_hours_text(offer.freed_gib_hours));
 }
 
 std::string kills_text(const Series& series) {
@@ -62,12 +72,11 @@ void add_caveats(Lines& lines, const SeriesCounts& counts) {
     const auto add = [&](std::string_view label, std::uint64_t runs, std::string_view text) {
         if (runs > 0) lines.push_back(labelled(label, counted(runs, "run").append(text)));
     };
-    add("unknown", counts.runs - counts.measured, " without figures");
+    add("unknown", counts.runs - counts.with_figures, " without figures");
     add("bound", counts.upper_bounds, " without fs/mem_node: an upper bound stands for the need");
-    for (const auto& [gatherer, runs] : counts.gatherers) {
-        const auto caveat = caveat_of(gatherer);
-        if (!caveat.empty()) add("note", runs, fmt::format(": {}", caveat));
-    }
+    add("note", counts.by_pss, fmt::format(": {}", caveat_of(Measurer::pss)));
+    add("note", counts.by_stock_plugin, fmt::format(": {}", caveat_of(Measurer::stock_plugin)));
+    add("history", counts.from_history, " with figures from the history, which its owner can edit");
     add("note", counts.may_be_cache, ": MaxRSS may be page cache, which the job did not need");
     add("note", counts.partly_measured, ": only some of the nodes were measured");
 }
@@ -113,45 +122,45 @@ Lines group_table(const ChosenRuns& runs, Charset charset) {
 Lines run_table(const std::vector<ListedRun>& list, Charset charset) {
     std::vector<Cells> rows{{"JOB", "NAME", "STATE", "NEEDED", "ASKED", "NEXT TIME"}};
     for (const ListedRun& run : list) {
-        const bool minimum = run.suggestion.is_minimum.value_or(false);
         rows.push_back({run.id, clipped(printable(run.name, charset), 40), run.state,
                         size_cell(run.need), run.request ? option_text(*run.request) : "-",
-                        (minimum ? "at least " : "") + run.suggestion.option.value_or("-")});
+                        run.advice ? brief_advice_text(*run.advice) : "-"});
     }
     return aligned(rows, "<<<><<");
 }
 
-json::Value size_json(const std::optional<Bytes>& size) {
-    return size ? json::Value(size->count) : json::Value();
-}
-
-void add_suggestion(json::Value& object, const Suggestion& suggestion) {
+void add_suggestion(json::Value& object, const std::optional<Advice>& advice) {
+    const Suggestion suggestion = suggestion_of(advice);
     object["suggested_option"] = json::or_null(suggestion.option);
     object["suggested_mem_mib"] = json::or_null(suggestion.mem_mib);
     object["suggestion_is_minimum"] = suggestion.is_minimum.value_or(false);
+    object["suggestion_is_request"] = advice && advice->is_request;
     object["suggested_step"] = json::or_null(suggestion.step);
     object["suggested_step_option"] = json::or_null(suggestion.step_option);
 }
 
 void add_series(json::Value& object, const Series& series, bool with_advice) {
     const SeriesCounts& counts = series.counts();
-    const auto own = counts.gatherers.find(Gatherer::highwater);
     object["runs"] = counts.runs;
     object["unfinished_jobs"] = counts.yet_to_end;
-    object["measured_runs"] = counts.measured;
-    object["highwater_runs"] = own != counts.gatherers.end() ? own->second : 0;
+    object["measured_runs"] = counts.with_figures;
+    object["highwater_runs"] = counts.with_figures - counts.by_pss - counts.by_stock_plugin;
+    object["history_runs"] = counts.from_history;
     object["upper_bound_runs"] = counts.upper_bounds;
     object["cut_short_runs"] = counts.cut_short;
-    object["need_min_bytes"] = size_json(series.needs().least());
-    object["need_median_bytes"] = size_json(series.needs().quantile(0.5));
-    object["need_p90_bytes"] = size_json(series.needs().quantile(0.9));
-    object["need_p99_bytes"] = size_json(series.needs().quantile(0.99));
-    object["need_max_bytes"] = size_json(series.needs().quantile(1));
+    object["need_min_bytes"] = json::or_null(series.needs().least());
+    object["need_median_bytes"] = json::or_null(series.needs().quantile(0.5));
+    object["need_p90_bytes"] = json::or_null(series.needs().quantile(0.9));
+    object["need_p99_bytes"] = json::or_null(series.needs().quantile(0.99));
+    object["need_max_bytes"] = json::or_null(series.needs().quantile(1));
     object["oom_runs"] = counts.killed;
     object["oom_jobs"] = series.killed_ids();
 
     const auto highest = with_advice ? series.advice() : std::nullopt;
-    add_suggestion(object, suggestion_of(highest ? std::optional(highest->advice) : std::nullopt));
+    add_suggestion(object, highest ? std::optional(highest->advice) : std::nullopt);
+    const auto offer = with_advice ? series.retry_offer() : std::nullopt;
+    object["retry_option"] = offer ? json::Value(option_text(offer->option)) : json::Value();
+    object["retry_freed_gib_hours"] = offer ? json::Value(offer->freed_gib_hours) : json::Value();
     object["requested_gib_hours"] =
         series.requests().count() > 0 ? json::Value(series.requested_gib_hours()) : json::Value();
     object["freed_gib_hours"] = json::or_null(highest ? series.freed_gib_hours() : std::nullopt);
@@ -166,19 +175,21 @@ json::Value run_json(const ListedRun& run) {
         run.started ? json::Value(run.started->time_since_epoch() / 1s) : json::Value();
     object["requested_option"] =
         run.request ? json::Value(option_text(*run.request)) : json::Value();
-    object["need_bytes"] = size_json(run.need);
-    add_suggestion(object, run.suggestion);
+    object["need_bytes"] = json::or_null(run.need);
+    add_suggestion(object, run.advice);
     return object;
 }
 
 }  // namespace
 
-Lines series_lines(const Series& series) {
+Lines series_lines(const Series& series, bool site_retries) {
     const SeriesCounts& counts = series.counts();
     const Spread& needs = series.needs();
     std::string headline = counted(counts.runs, "run");
-    headline += needs.count() > 0 ? " needed " + range_text(needs, size_text) + " a node"
-                                  : " left no figures";
+    headline += needs.count() > 0
+                    ? (counts.by_stock_plugin < counts.with_figures ? " needed " : " showed ") +
+                          range_text(needs, size_text) + " a node"
+                    : " left no figures";
     if (series.requests().count() > 0) {
         headline += ", and asked for " + range_text(series.requests(), mem_option_text);
     }
@@ -193,14 +204,21 @@ Lines series_lines(const Series& series) {
     }
     if (counts.killed > 0) add("killed", kills_text(series));
     if (counts.yet_to_end > 0) add("left out", counted(counts.yet_to_end, "job") + " yet to end");
-    if (counts.cut_short > 0) {
-        add("cut short",
-            counted(counts.cut_short, "run") + " did not finish: left out, except as a minimum");
+    const std::uint64_t idle = series.idle_timeouts();
+    if (idle > 0)
+        add("timed out", counted(idle, "run") + " sat flat until the time limit, and so count");
+    if (counts.cut_short > idle) {
+        add("cut short", counted(counts.cut_short - idle, "run") +
+                             " did not finish: left out, except as a minimum");
     }
     add_caveats(lines, counts);
     if (const auto highest = series.advice())
-        add("next time", series_advice_text(counts, *highest));
-    if (const auto freed = series.freed_gib_hours()) add("frees", saving_text(series, *freed));
+        add("next time", series_advice_text(series, *highest));
+    if (const auto freed = series.freed_gib_hours(); freed.value_or(0) != 0) {
+        add("frees", saving_text(series, *freed));
+    }
+    if (const auto offer = series.retry_offer(); offer && site_retries)
+        add("or", retry_offer_text(*offer));
     return lines;
 }
 
@@ -211,12 +229,14 @@ Lines advice_lines(const ChosenRuns& runs, Charset charset) {
         lines.insert(lines.end(), part.begin(), part.end());
     };
     if (runs.list) add_part(run_table(*runs.list, charset));
-    if (runs.groups.size() > 1 || !runs.pooled) add_part(group_table(runs, charset));
+    if (runs.groups.size() > 1 || runs.by_owner) add_part(group_table(runs, charset));
     if (runs.have_one_figure()) {
-        add_part(series_lines(runs.all));
+        add_part(series_lines(runs.all, runs.site_retries));
     } else {
         add_caveats(lines, runs.all.counts());
     }
+    if (runs.without_request && !runs.all.advice())
+        lines.push_back(labelled("next time", no_request_text));
     return lines;
 }
 
@@ -238,7 +258,7 @@ std::string advice_json(const ChosenRuns& runs) {
         json::Value& list = answer["run_list"] = json::Value::array();
         for (const ListedRun& run : *runs.list) list.push_back(run_json(run));
     }
-    return answer.dump(-1, ' ', true, json::Value::error_handler_t::replace) + "\n";
+    return json::line(answer) + "\n";
 }
 
 }  // namespace highwater::cli

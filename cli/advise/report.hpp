@@ -6,7 +6,8 @@
 
 namespace highwater::cli {
 
-Lines series_lines(const Series& series);
+// --mem-retry is offered only where the site has it.
+Lines series_lines(const Series& series, bool site_retries = false);
 
 Lines advice_lines(const ChosenRuns& runs, Charset charset);
 std::string advice_json(const ChosenRuns& runs);

@@ -1,29 +1,35 @@
 #include "cli/advise/runs.hpp"
 
-#include "common/slurm/job_id.hpp"
+#include <algorithm>
+
+#include "common/advice/sizing.hpp"
 
 namespace highwater::cli {
 
-void ChosenRuns::add(const JobRecord& run) {
-    const JobFacts& facts = run.facts();
-    const std::string id = JobId::of(facts).job_text();
-    const std::string name = facts.name.value_or("");
-    const auto advice = advise(run);
-    const std::uint64_t runs_before = all.counts().runs;
-    all.add(id, run, advice);
-    if (all.counts().runs == runs_before) return;
-
+void ChosenRuns::add(const Run& run, const std::string& name) {
+    const auto advice = advise(run, policy);
+    if (!all.add(run, advice)) return;
+    if (!takes_request(run, policy)) without_request = true;
     if (list) {
-        list->push_back({id, name, run.account->state, run.account->started, facts.option(),
-                         estimate_of(run.largest().usage), suggestion_of(advice)});
+        list->push_back({run.job.id_text(), run.job.name.value_or(""), run.allocation.state,
+                         run.allocation.started, run.job.option(),
+                         run.need ? std::optional(run.need->estimate) : std::nullopt, advice});
     }
     if (!by_name) return;
-    const GroupKey key(name, pooled ? std::nullopt : std::optional(facts.uid));
+    const GroupKey key(name, by_owner ? std::optional(run.job.uid) : std::nullopt);
     if (groups.size() < most_groups || groups.contains(key)) {
-        groups[key].add(id, run, advice);
+        groups[key].add(run, advice);
     } else {
         ++ungrouped_runs;
     }
+}
+
+bool ChosenRuns::have_one_figure() const {
+    if (belong_together || groups.size() <= 1) return true;
+    const std::string family = name_family(groups.begin()->first.first);
+    return !by_owner && !family.empty() && std::ranges::all_of(groups, [&](const auto& group) {
+        return name_family(group.first.first) == family;
+    });
 }
 
 }  // namespace highwater::cli

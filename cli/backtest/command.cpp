@@ -18,7 +18,7 @@ namespace highwater::cli {
 namespace {
 
 struct BacktestOptions {
-    Milliseconds age = 30 * 24h;
+    WallTime since = end_of_this_second() - 30 * 24h;
     std::optional<std::string> user;
     std::optional<std::string> clusters;
     Milliseconds timeout = 2min;
@@ -28,16 +28,16 @@ struct BacktestOptions {
 };
 
 Result<std::vector<ReplayedJob>> accounted_jobs(const BacktestOptions& options) {
-    const WallTime end = std::chrono::ceil<std::chrono::seconds>(wall_now());
-    EndedQuery query{.period = {std::max(WallTime(24h), end - options.age / 1s * 1s), end},
+    EndedQuery query{.period = {options.since, end_of_this_second()},
                      .clusters = options.clusters,
                      .time_limit = options.timeout};
     if (options.user) query.filters.push_back("--user=" + *options.user);
 
-    const SiteHabits habits = SiteHabits::of(this_site());
+    const RunSources sources(this_site());
+    const Policy policy = policy_of(this_site());
     std::vector<ReplayedJob> jobs;
     const auto take = [&](SacctJob&& job) {
-        auto run = past_run(job, habits);
+        auto run = past_run(job, sources, policy);
         if (!run) return;
         const bool batch = std::ranges::count(job.steps, "batch", &SacctStep::id) > 0;
         jobs.push_back({std::move(*run), job.user, job.facts.name.value_or(""),
@@ -46,6 +46,15 @@ Result<std::vector<ReplayedJob>> accounted_jobs(const BacktestOptions& options) 
     };
     return for_each_ended_run(query, take).map([&] { return std::move(jobs); });
 }
+
+// In the order of Kept: each reason's key in JSON, and its words.
+constexpr std::array<std::pair<const char*, const char*>, 5> reasons_to_keep{{
+    {"not_batch", "did not come from sbatch"},
+    {"unnamed", "had a name that says nothing of the work; give --job-name"},
+    {"unmeasured", "had only a stock plugin's figures, which can miss the peak"},
+    {"too_few_runs", "came before three runs of that name and shape had completed"},
+    {"too_little_to_save", "would have saved less than a fifth of the request"},
+}};
 
 std::optional<double> share_needed(const Outcome& outcome, double gib_hours) {
     return gib_hours > 0 ? std::optional(outcome.needed_gib_hours / gib_hours) : std::nullopt;
@@ -60,20 +69,34 @@ std::vector<std::string> outcome_lines(const Outcome& outcome) {
         return amount(gib_hours) + (share ? fmt::format(", {:.1f}% needed", 100 * *share) : "");
     };
     const double saved = outcome.requested_gib_hours - outcome.granted_gib_hours;
-    return {fmt::format("--mem-auto would have lowered {} of {}", outcome.lowered,
-                        counted(outcome.jobs, "completed job")),
-            labelled("requested", use(outcome.requested_gib_hours)),
-            labelled("granted", use(outcome.granted_gib_hours)),
-            labelled(saved < 0 ? "lost" : "saved", amount(std::abs(saved))),
-            labelled("killed", fmt::format("{} ({:.2f}%), which would have run again as requested",
-                                           counted(outcome.killed, "job"),
-                                           100.0 * static_cast<double>(outcome.killed) /
-                                               static_cast<double>(outcome.jobs)))};
+    std::vector<std::string> lines{
+        fmt::format("--mem-auto would have lowered {} of {}", outcome.lowered,
+                    counted(outcome.jobs, "completed job")),
+        labelled("requested", use(outcome.requested_gib_hours)),
+        labelled("granted", use(outcome.granted_gib_hours)),
+        labelled(saved < 0 ? "lost" : "saved", amount(std::abs(saved))),
+        labelled("killed", fmt::format("{} ({:.2f}%), which would have run again as requested",
+                                       counted(outcome.killed, "job"),
+                                       100.0 * static_cast<double>(outcome.killed) /
+                                           static_cast<double>(outcome.jobs)))};
+    std::string_view label = "not lowered";
+    for (std::size_t reason = 0; reason < outcome.kept.size(); ++reason) {
+        if (outcome.kept.at(reason) == 0) continue;
+        lines.push_back(labelled(
+            std::exchange(label, ""),
+            counted(outcome.kept.at(reason), "job") + " " + reasons_to_keep.at(reason).second));
+    }
+    return lines;
 }
 
 json::Value outcome_json(const Outcome& outcome) {
+    json::Value kept;
+    for (std::size_t reason = 0; reason < outcome.kept.size(); ++reason) {
+        kept[reasons_to_keep.at(reason).first] = outcome.kept.at(reason);
+    }
     return {
         {"jobs", outcome.jobs},
+        {"kept_jobs", kept},
         {"lowered_jobs", outcome.lowered},
         {"killed_jobs", outcome.killed},
         {"needed_gib_hours", outcome.needed_gib_hours},
@@ -90,7 +113,7 @@ Result<Status> print_backtest(const JobLines& input, const BacktestOptions& opti
         for (std::size_t at = 0; at < grants.size(); ++at) {
             const std::string line =
                 options.file ? std::string(input.lines[at]) : job_line(input.jobs[at]);
-            print(with_grant(line, grants[at]) + "\n");
+            print(with_grant(line, grants[at].size) + "\n");
         }
         return Status::fine;
     }
@@ -107,7 +130,7 @@ Result<Status> print_backtest(const JobLines& input, const BacktestOptions& opti
     return Status::fine;
 }
 
-Result<Status> run_backtest(const BacktestOptions& options) {
+Result<Status> run_backtest(const BacktestOptions& options) try {
     if (!options.file) {
         auto jobs = accounted_jobs(options);
         if (!jobs) return fail(jobs.error());
@@ -120,6 +143,8 @@ Result<Status> run_backtest(const BacktestOptions& options) {
     const auto input = parse_job_lines(*text);
     if (!input) return fail(*options.file + ", " + input.error().message);
     return print_backtest(*input, options);
+} catch (const std::bad_alloc&) {
+    return fail("there is too little memory here for so many jobs; give fewer, or run it as a job");
 }
 
 }  // namespace
@@ -140,7 +165,7 @@ Action declare_backtest(CLI::App& command) {
     add_text(command, "-u,--user", options->user,
              "Only this user's jobs (default yours; for root, everyone's)")
         ->type_name("USER");
-    add_duration(command, "-S,--since", options->age, "How far to look back (default 30d)");
+    add_time(command, "-S,--since", options->since, "An age such as 7d, or a date (default 30d)");
     add_text(command, "-M,--clusters", options->clusters, "Ask about this cluster")
         ->type_name("NAME");
     add_format(command, options->format);

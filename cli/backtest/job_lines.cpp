@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cli/shell/json.hpp"
+#include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::cli {
@@ -17,8 +18,9 @@ constexpr std::size_t longest_job_line = kib(16).count;
 double amount_at(const json::Value& job, const char* key, std::string_view unit, double most) {
     const json::Value value = job.value(key, json::Value());
     if (value.is_number() && value >= 0 && value <= most) return value;
-    throw std::invalid_argument(fmt::format("\"{}\" is {}; give it as a number of {}", key,
-                                            job.contains(key) ? value.dump() : "missing", unit));
+    throw std::invalid_argument(
+        fmt::format("\"{}\" is {}; give it as a number of {}", key,
+                    job.contains(key) ? clipped(json::line(value), 40) : "missing", unit));
 }
 
 WallTime time_at(const json::Value& job, const char* key) {
@@ -55,6 +57,7 @@ ReplayedJob parse_job_line(std::string_view line) {
     ended.started = time_at(job, "start");
     ended.ended = time_at(job, "end");
     ended.request = size_at(job, "request_bytes");
+    ended.run.request = ended.request.value_or(Bytes{});
     ended.run.family = name_family(ended.name);
     ended.run.shape = {count_at(job, "nodes").value_or(1), count_at(job, "cpus").value_or(1),
                        count_at(job, "tasks")};
@@ -63,14 +66,6 @@ ReplayedJob parse_job_line(std::string_view line) {
         throw std::invalid_argument(R"(the job ends before it starts; check "start" and "end")");
     }
     return ended;
-}
-
-json::Value bytes_or_null(const std::optional<Bytes>& size) {
-    return size ? json::Value(size->count) : json::Value();
-}
-
-std::string on_one_line(const json::Value& value) {
-    return value.dump(-1, ' ', true, json::Value::error_handler_t::replace);
 }
 
 }  // namespace
@@ -92,7 +87,7 @@ Result<JobLines> parse_job_lines(std::string_view text) {
 
 std::string job_line(const ReplayedJob& job) {
     const auto seconds = [](WallTime time) { return time.time_since_epoch() / 1s; };
-    return on_one_line(
+    return json::line(
         {{"job", job.run.job},
          {"user", job.user},
          {"name", job.name},
@@ -102,14 +97,14 @@ std::string job_line(const ReplayedJob& job) {
          {"submit", seconds(job.submitted)},
          {"start", seconds(job.started)},
          {"end", seconds(job.ended)},
-         {"request_bytes", bytes_or_null(job.request)},
+         {"request_bytes", json::or_null(job.request)},
          {"need_bytes", job.run.completed ? json::Value(job.run.need.count) : json::Value()}});
 }
 
 std::string with_grant(std::string_view line, const std::optional<Bytes>& grant) {
     auto job = json::Value::parse(line);
-    job["granted_bytes"] = bytes_or_null(grant);
-    return on_one_line(job);
+    job["granted_bytes"] = json::or_null(grant);
+    return json::line(job);
 }
 
 }  // namespace highwater::cli

@@ -41,9 +41,9 @@ Result<std::uint32_t> run_job() {
 Result<Bytes> from_sacct(std::uint32_t id) {
     std::optional<Bytes> found;
     const RunQuery query{.ids = {std::to_string(id)}, .time_limit = 20s};
-    const auto asked = for_each_run(query, {}, [&](JobRecord&& job) {
-        for (const StepRecord& step : job.largest().steps) {
-            if (step.id == "0") found = step.account->largest_task;
+    const auto asked = for_each_run(query, [&](SacctJob&& job) {
+        for (const SacctStep& step : job.steps) {
+            if (step.id == "0") found = step.figures.task;
         }
     });
     if (!asked) return fail(asked.error());

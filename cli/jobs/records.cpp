@@ -127,11 +127,11 @@ Result<Found> find_on_node(const std::string& dir, const JobId& id) {
     return found;
 }
 
-Result<const StepRecord*> find_step(const Record& record, const std::string& name) {
+Result<const RunStep*> find_step(const Run& run, const std::string& name) {
     if (name.empty()) return nullptr;
-    if (const StepRecord* step = record.step(name)) return step;
-    return fail(fmt::format("the record of job {} on {} has no step {}; leave the step out",
-                            record.job.id_text(), record.job.node, name));
+    if (const RunStep* step = run.step(name)) return step;
+    return fail(fmt::format("job {} has no step {} on {}; leave the step out to list them",
+                            run.job.id_text(), name, run.allocation.node_list));
 }
 
 }  // namespace highwater::cli

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/base/result.hpp"
-#include "common/record/record.hpp"
+#include "common/facts/run.hpp"
 #include "common/slurm/job_id.hpp"
 
 namespace highwater::cli {
@@ -15,12 +15,6 @@ struct FoundRecord {
     Record record;
     std::string path;
     bool live = false;  // the job is still on this node
-
-    // A node knows only itself and one run.
-    [[nodiscard]] bool is_part_of_job() const {
-        return record.job.node_count > 1U || record.job.restart_count > 0U;
-    }
-    [[nodiscard]] bool is_part_of_ended_job() const { return !live && is_part_of_job(); }
 };
 
 // The argument JOB: an id, or else the path of a record.
@@ -39,6 +33,6 @@ Result<FoundRecord> read_record_file(const std::string& path);
 Result<std::optional<FoundRecord>> find_on_node(const std::string& dir, const JobId& id);
 
 // Null for an empty name, which means the whole job.
-Result<const StepRecord*> find_step(const Record& record, const std::string& name);
+Result<const RunStep*> find_step(const Run& run, const std::string& name);
 
 }  // namespace highwater::cli

@@ -43,13 +43,12 @@ await_accounting() {
     done
 }
 
-# A job's history is its owner's to edit, so only accounting is read. In the C locale the report
-# is ASCII, which needs no MIME.
+# In the C locale the report is ASCII, which needs no MIME.
 report() {
     case $subject in
     'Slurm Array Summary '*) set -- advise "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}" ;;
-    'Slurm Array Task '*) set -- show "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" --from=accounting ;;
-    *) set -- show "$SLURM_JOB_ID" --from=accounting ;;
+    'Slurm Array Task '*) set -- show "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" ;;
+    *) set -- show "$SLURM_JOB_ID" ;;
     esac
     await_accounting "$2"
     if text=$(LC_ALL=C timeout -s KILL 30 highwater "$@" --timeout=25s); then

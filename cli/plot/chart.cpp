@@ -9,6 +9,7 @@
 #include "cli/plot/page.hpp"
 #include "cli/plot/step_lanes.hpp"
 #include "cli/shell/table.hpp"
+#include "common/render/headline.hpp"
 #include "common/render/report.hpp"
 
 namespace highwater::cli {
@@ -76,7 +77,7 @@ WallTime time_of_kill(const OomVictim& victim, const std::vector<Moment>& points
 struct Heading {
     std::string title;
     std::optional<Advice> advice;
-    std::vector<const StepRecord*> steps;
+    std::vector<const RunStep*> steps;
     const NodeSpread* spread = nullptr;
 };
 
@@ -91,9 +92,9 @@ public:
           limit_(usage_.limit ? usage_.limit : record.usage.limit),
           start_(points_.front().time),
           end_(points_.back().time) {
-        for (const StepRecord* each : heading_.steps) {
+        for (const RunStep* each : heading_.steps) {
             start_ = std::min(start_, each->started);
-            end_ = std::max(end_, each->updated);
+            end_ = std::max(end_, each->ended);
         }
         for (const OomVictim& victim : usage_.oom_victims) end_ = std::max(end_, victim.time);
         end_ = std::max(end_, start_ + 1ms);
@@ -122,9 +123,7 @@ public:
     }
 
 private:
-    [[nodiscard]] bool on_several_nodes() const {
-        return heading_.spread != nullptr && heading_.spread->job.nodes.size() > 1;
-    }
+    [[nodiscard]] bool on_several_nodes() const { return heading_.spread->nodes.size() > 1; }
     [[nodiscard]] double x_at(double seconds) const {
         return left + (right - left) * std::clamp(seconds / in_seconds(end_ - start_), 0.0, 1.0);
     }
@@ -140,9 +139,9 @@ private:
             text = fmt::format("'{}', {}", clipped(printable(*name, Charset::utf8), 40), text);
         }
         if (record_.partial()) text += " so far";
-        if (record_.source == Source::pss) text += "; sampled PSS";
+        if (record_.by_sampled_pss()) text += "; sampled PSS";
         if (const auto& advice = heading_.advice) {
-            text += fmt::format("; next time {}{}", advice->is_minimum() ? "at least " : "",
+            text += fmt::format("; next time {}{}", advice->is_minimum ? "at least " : "",
                                 option_text(advice->option));
         }
         return text;
@@ -189,7 +188,7 @@ private:
             }
             if (!present) continue;
             svg_.area(outline, kind.fill);
-            const std::string_view name = record_.source == Source::pss ? "PSS" : kind.name;
+            const std::string_view name = record_.by_sampled_pss() ? "PSS" : kind.name;
             legend = draw_legend_entry(svg_, {legend, legend_row}, name, kind.fill);
         }
     }
@@ -198,9 +197,9 @@ private:
     double draw_steps() {
         const StepRecord* at_peak = step_ == nullptr ? step_at_peak(record_) : nullptr;
         std::vector<StepBar> bars;
-        for (const StepRecord* step : heading_.steps) {
+        for (const RunStep* step : heading_.steps) {
             const StepBar& bar = bars.emplace_back(
-                StepBar{step, x_of(step->started), step->partial ? right : x_of(step->updated),
+                StepBar{step, x_of(step->started), step->whole ? x_of(step->ended) : right,
                         at_peak != nullptr && at_peak->id == step->id});
             if (step->id == "batch" || step->id == "extern") continue;
             for (const double x : {bar.from, bar.to}) {
@@ -273,33 +272,28 @@ private:
     Svg svg_;
 };
 
-Result<std::string> draw(const Record& record, const StepRecord* step, Heading heading) {
-    const Usage& usage = step != nullptr ? step->usage : record.usage;
-    auto points = points_of(usage);
-    if (!usage.need || points.empty()) {
-        return fail(fmt::format(
-            "the record of job {} has no timeline to plot; 'highwater show' gives what there is",
-            record.job.id_text()));
-    }
-    return Chart(record, step, std::move(points), std::move(heading)).draw();
-}
-
 }  // namespace
 }  // namespace plot
 
-Result<std::string> draw_chart(const Record& record, const StepRecord* step) {
-    plot::Heading heading{
-        report_lines(record, step, Charset::utf8).front(), advise(JobRecord::of(record)), {}};
-    for (const StepRecord& each : record.steps) {
+Result<std::string> draw_chart(const FoundJob& job, const RunStep* step) {
+    const auto spread = NodeSpread::of(job.nodes, step != nullptr ? step->id : "");
+    const Usage usage = spread ? spread->nodes.front().usage : Usage{};
+    auto points = plot::points_of(usage);
+    if (!usage.need || points.empty()) {
+        return fail(fmt::format(
+            "the record of job {} has no timeline to plot; 'highwater show' gives what there is",
+            job.run.job.id_text()));
+    }
+    const bool covers_job = job.rows || job.run.measured_nodes >= job.run.allocation.nodes;
+    plot::Heading heading{printable(headline_of(job.run, step), Charset::utf8),
+                          covers_job ? job.advice : std::nullopt,
+                          {},
+                          &*spread};
+    for (const RunStep& each : job.run.steps) {
         if (step == nullptr || step == &each) heading.steps.push_back(&each);
     }
-    return plot::draw(record, step, std::move(heading));
-}
-
-Result<std::string> draw_chart(const NodeSpread& spread, const std::optional<Advice>& advice) {
-    plot::Heading heading{spread.headline(), advice, {}, &spread};
-    for (const StepRecord& step : spread.steps) heading.steps.push_back(&step);
-    return plot::draw(*spread.fullest, spread.step, std::move(heading));
+    return plot::Chart(*spread->fullest, spread->step, std::move(points), std::move(heading))
+        .draw();
 }
 
 }  // namespace highwater::cli

@@ -3,15 +3,12 @@
 
 #include <string>
 
-#include "cli/jobs/node_spread.hpp"
-#include "common/advice/advice.hpp"
+#include "cli/jobs/found_job.hpp"
 
 namespace highwater::cli {
 
-// An SVG document, of one step or with none of the whole job. It fails if nothing was sampled.
-Result<std::string> draw_chart(const Record& record, const StepRecord* step);
-
-// The same for the fullest node, with the peaks of all the nodes below it.
-Result<std::string> draw_chart(const NodeSpread& spread, const std::optional<Advice>& advice);
+// An SVG document of the fullest node, with the peaks of any other nodes below it. It is of one
+// step or, with none, of the whole job. It fails if nothing was sampled.
+Result<std::string> draw_chart(const FoundJob& job, const RunStep* step);
 
 }  // namespace highwater::cli

@@ -1,5 +1,3 @@
-#include "cli/jobs/records.hpp"
-#include "cli/jobs/whole_job.hpp"
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/plot/chart.hpp"
@@ -11,54 +9,34 @@ namespace {
 struct PlotOptions {
     std::optional<std::string> job;
     std::optional<std::string> output;
-    std::string from;  // empty: whichever source has the job
-    Milliseconds timeout = 20s;
-    std::optional<std::string> dir;
+    JobSearch search;
 };
 
-Result<std::string> plot_node(const Record& record, const std::string& step_id) {
-    return find_step(record, step_id).and_then([&](const StepRecord* step) {
-        return draw_chart(record, step);
-    });
-}
-
-Result<std::string> plot_nodes(const Result<WholeJob>& whole, const JobId& id) {
-    if (!whole) return fail(whole.error());
-    return NodeSpread::of(whole->job, id.step).and_then([&](const NodeSpread& spread) {
-        return draw_chart(spread, whole->advice);
-    });
-}
-
-Result<std::string> plot_job(const JobId& id, const PlotOptions& options) {
-    const std::string& from = options.from;
-    const auto from_history = [&] {
-        const std::string& history = this_site().settings.history;
-        return plot_nodes(find_in_history(history, id, ask_accounting(id, options.timeout)), id);
-    };
-    if (from == "history") return from_history();
-    if (from == "accounting") return fail("accounting keeps no timeline; leave --from out");
-    if (!from.empty() && from != "node") return plot_nodes(find_in_archive(from, id), id);
-
-    const auto found = find_on_node(state_folder(options.dir), id);
-    if (!found) return fail(found.error());
-    const bool use_history = from.empty() && !this_site().settings.history.empty();
-    if (!*found) {
-        if (use_history) return from_history();
-        return fail("job " + id.job_text() +
-                    " has no record on this node, and accounting keeps no timeline; plot it on its "
-                    "own node, or submit with --mem-report=FILE and plot that file");
+// Accounting keeps no timeline, so a job that was found only there gets the reason why it has no
+// record: the history's or, at a site without one, this node's.
+Result<FoundJob> find_records(const Target& target, JobSearch search) {
+    if (search.from == "accounting") return fail("accounting keeps no timeline; leave --from out");
+    const bool has_history = !this_site().settings.history.empty();
+    if (!target.id || !search.from.empty()) return find_job(target, search);
+    if (has_history) {
+        auto job = find_job(target, search);
+        if (job && !job->nodes.empty()) return job;
+        search.from = job && job->this_node ? "node" : "history";
+        return find_job(target, search);
     }
-    if (use_history && (*found)->is_part_of_ended_job()) {
-        if (auto picture = from_history()) return picture;
-    }
-    return plot_node((*found)->record, id.step);
+    search.from = "node";
+    auto job = find_job(target, search);
+    if (job || job.error().code != ESRCH) return job;
+    return fail("job " + target.id->job_text() +
+                " has no record on this node, and accounting keeps no timeline; plot it on its "
+                "own node, or submit with --mem-report=FILE and plot that file");
 }
 
 Result<std::string> plot_target(const Target& target, const PlotOptions& options) {
-    if (target.id) return plot_job(*target.id, options);
-    if (!options.from.empty()) return fail("--from is for a job id, not a file; leave it out");
-    return read_record_file(target.file).and_then([](const FoundRecord& found) {
-        return plot_node(found.record, "");
+    return find_records(target, options.search).and_then([&](const FoundJob& job) {
+        return find_step(job.run, target.step()).and_then([&](const RunStep* step) {
+            return draw_chart(job, step);
+        });
     });
 }
 
@@ -82,10 +60,11 @@ Action declare_plot(CLI::App& command) {
     add_svg_file(command, "-o,--output", options->output, "The picture, or - for stdout")
         ->required();
     command
-        .add_option("--from", options->from, "Use only this: node, history or an archive's path")
+        .add_option("--from", options->search.from,
+                    "Use only this: node, history or an archive's path")
         ->type_name("SOURCE");
-    add_timeout(command, options->timeout);
-    add_dir(command, options->dir);
+    add_timeout(command, options->search.timeout);
+    add_dir(command, options->search.dir);
     return [options] { return run_plot(*options); };
 }
 

@@ -19,10 +19,10 @@ constexpr std::string_view killed_fill = R"(fill="#d55e00")";
 constexpr std::string_view share_fill = R"(fill="#e4e4e4")";
 
 // A share far above every need would flatten them, so it is cut off.
-std::vector<svg::Tick> ticks_for(const JobRecord& job) {
-    const Bytes need = estimate_of(job.largest().usage).value_or(Bytes{});
+std::vector<svg::Tick> ticks_for(const std::vector<Record>& nodes) {
+    const Bytes need = estimate_of(largest_node(nodes).usage).value_or(Bytes{});
     Bytes most = need;
-    for (const Record& node : job.nodes) {
+    for (const Record& node : nodes) {
         if (node.job.requested <= need * 10) keep_larger(most, node.job.requested.value_or(need));
     }
     return svg::size_ticks(most);
@@ -36,11 +36,11 @@ std::string node_label(const Record& node, std::size_t width) {
 }  // namespace
 
 double draw_node_bars(svg::Svg& svg, const NodeSpread& spread, double top) {
-    const auto& nodes = spread.job.nodes;
+    const auto& nodes = spread.nodes;
     svg.text({left, top + 16}, fmt::format("The peak on each of {} nodes", nodes.size()),
              R"(font-size="15" font-weight="bold")");
     svg.text({left, top + 35}, clipped(spread.imbalance_text(), 120), quiet);
-    const auto ticks = ticks_for(spread.job);
+    const auto ticks = ticks_for(nodes);
     Bytes largest_share;
     for (const Record& node : nodes)
         keep_larger(largest_share, node.job.requested.value_or(Bytes{}));
@@ -50,7 +50,7 @@ double draw_node_bars(svg::Svg& svg, const NodeSpread& spread, double top) {
     }
     double legend = draw_legend_entry(svg, {left, top + 57}, "need", need_fill);
     legend = draw_legend_entry(svg, {legend, top + 57}, rest, share_fill);
-    if (spread.job.out_of_memory()) {
+    if (std::ranges::any_of(nodes, [](const Record& node) { return node.usage.oom_kills > 0U; })) {
         draw_legend_entry(svg, {legend, top + 57}, "need, with an OOM kill", killed_fill);
     }
 

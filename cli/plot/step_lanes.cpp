@@ -26,7 +26,7 @@ struct StepLabel {
 // Within the bar if it fits, and otherwise beside it.
 StepLabel label_of(const StepBar& bar) {
     constexpr double gap = 4;
-    const StepRecord& step = *bar.step;
+    const RunStep& step = *bar.step;
     StepLabel label{clipped(printable(step.id, Charset::utf8), 12), {}, {}};
     if (step.name && step.name != step.id) {
         label.name = clipped(printable(*step.name, Charset::utf8), 20);
@@ -55,7 +55,7 @@ std::optional<std::size_t> take_lane(std::vector<std::vector<Span>>& lanes, Span
 }
 
 std::string_view bar_style(const StepBar& bar) {
-    if (bar.step->out_of_memory()) return R"(fill="#fbe3d1" stroke="#d55e00" rx="2")";
+    if (bar.step->kills.any()) return R"(fill="#fbe3d1" stroke="#d55e00" rx="2")";
     return bar.at_peak ? R"(fill="#d3e7f5" stroke="#0072b2" rx="2")"
                        : R"(fill="#f0f0f0" stroke="#8c8c8c" rx="2")";
 }
@@ -66,7 +66,7 @@ double draw_step_lanes(svg::Svg& svg, std::vector<StepBar> bars, std::uint64_t o
                        double top) {
     // If there is not room for all, those that matter most have it.
     std::ranges::stable_sort(bars, std::greater{}, [](const StepBar& bar) {
-        return std::tuple(bar.step->id == "batch", bar.at_peak, bar.step->out_of_memory());
+        return std::tuple(bar.step->id == "batch", bar.at_peak, bar.step->kills.any());
     });
     std::vector<std::vector<Span>> lanes;
     for (const StepBar& bar : bars) {

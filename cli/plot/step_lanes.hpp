@@ -3,13 +3,13 @@
 
 #include <vector>
 
-#include "common/record/record.hpp"
+#include "common/facts/run.hpp"
 #include "common/render/svg.hpp"
 
 namespace highwater::cli::plot {
 
 struct StepBar {
-    const StepRecord* step = nullptr;
+    const RunStep* step = nullptr;
     double from = 0;
     double to = 0;
     bool at_peak = false;

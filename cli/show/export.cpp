@@ -2,16 +2,188 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "cli/jobs/node_spread.hpp"
+#include "cli/shell/json.hpp"
+#include "common/advice/suggestion.hpp"
+#include "common/record/json.hpp"
 #include "common/render/format.hpp"
 
 namespace highwater::cli {
+namespace {
 
-std::string exported(const JobExport& shown, Notation notation) {
-    if (notation == Notation::json) return to_json(shown) + "\n";
+using json::or_null;
+using json::Value;
+
+// The keys of a record, filled in as far as accounting goes.
+Record keys_from_accounting(const FoundJob& job) {
+    const Run& run = job.run;
+    const auto limit_of = [&](const std::optional<Bytes>& request) {
+        const double share = run.allowed_ram_percent.value_or(100) / 100.0;
+        return request ? std::optional(scaled(*request, share)) : std::nullopt;
+    };
+    Record record;
+    record.job = run.job;
+    record.footprint = run.footprint;
+    record.usage.need = run.need;
+    record.usage.limit = limit_of(run.job.requested);
+    record.usage.address_space = run.address_space;
+    record.usage.heap_follows_limit = run.heap_follows_limit;
+    if (run.measurer == Measurer::probe) record.usage.measured_by = MeasuredBy::probe;
+    for (const SacctStep& row : job.rows->steps) {
+        const RunStep* facts = run.step(row.id);
+        if (facts == nullptr) continue;
+        StepRecord& step = record.steps.emplace_back();
+        step.id = row.id;
+        step.name = facts->name;
+        step.started = facts->started;
+        step.updated = row.ended.value_or(wall_now());
+        step.partial = !facts->whole;
+        step.ending = facts->ending;
+        step.request = {facts->share, facts->own_option, job.rows->made_by_srun};
+        step.usage.need = facts->need;
+        step.usage.limit = limit_of(facts->share);
+        step.usage.address_space = facts->address_space;
+        step.usage.mapped_files = row.figures.cells.mapped_files;
+        keep_larger(record.usage.mapped_files, step.usage.mapped_files);
+        if (facts->need_is_upper_bound) continue;
+        step.usage.charged_peak = row.figures.charged;
+        step.usage.pss_peak = row.figures.pss;
+    }
+    return record;
+}
+
+// The record of the node that needed the most, with the kills on all the nodes.
+Record keys_from_nodes(const FoundJob& job, const NodeSpread& spread) {
+    Record record = *spread.largest;
+    if (job.origin == Origin::history || job.nodes.size() > 1) {
+        // Only the batch step and accounting know for sure which job a node served.
+        const JobFacts& known = job.run.job;
+        record.job.node_count = job.run.allocation.nodes;
+        record.job.name = job.nodes.front().job.name ? job.nodes.front().job.name : known.name;
+        record.job.array_id = known.array_id;
+        record.job.array_task = known.array_task;
+        record.job.het_leader = known.het_leader;
+        record.job.het_offset = known.het_offset;
+    }
+    auto& victims = record.usage.oom_victims;
+    for (const Record& node : job.nodes) {
+        if (&node == spread.largest) continue;
+        record.usage.oom_kills = sum_of_known(record.usage.oom_kills, node.usage.oom_kills);
+        victims.insert(victims.end(), node.usage.oom_victims.begin(), node.usage.oom_victims.end());
+    }
+    victims.resize(std::min(victims.size(), most_victims));
+    return record;
+}
+
+Suggestion suggestion_for(const FoundJob& job) {
+    if (job.origin == Origin::node) return suggestion_for_node(job.run, job.policy);
+    return job.rows || job.run.measured_nodes >= job.run.allocation.nodes
+               ? suggestion_of(job.advice)
+               : Suggestion{};
+}
+
+Value node_summaries(const std::vector<Record>& nodes) {
+    Value list = Value::array();
+    for (const Record& node : nodes) {
+        Record brief;
+        brief.job = node.job;
+        brief.peak_step = node.peak_step;
+        brief.usage = node.usage;
+        brief.usage.timeline.clear();
+        const Value all = json_object(brief, {});
+        Value& summary = list.emplace_back();
+        for (const char* key :
+             {"node", "need_bytes", "need_low_bytes", "need_high_bytes", "requested_bytes",
+              "peak_process", "peak_step", "oom_kills", "oom_victims"}) {
+            summary[key] = all.at(key);
+        }
+    }
+    return list;
+}
+
+const SacctStep* row_of(const FoundJob& job, const std::string& step) {
+    if (!job.rows) return nullptr;
+    const auto found = std::ranges::find(job.rows->steps, step, &SacctStep::id);
+    return found != job.rows->steps.end() ? &*found : nullptr;
+}
+
+void add_accounted_keys(Value& object, const FoundJob& job) {
+    for (Value& step : object["steps"]) {
+        const RunStep& facts = *job.run.step(step["step"].get<std::string>());
+        step["state"] = row_of(job, facts.id)->state;
+        step["out_of_memory"] = facts.kills.any();
+        step["need_is_upper_bound"] = facts.need_is_upper_bound;
+        step["task_count"] = facts.tasks;
+        step["largest_task_bytes"] = or_null(facts.largest_task);
+    }
+    constexpr std::array gatherers{"unknown", "stock", "highwater-pss", "highwater", "highwater"};
+    object["gatherer"] = gatherers.at(static_cast<std::size_t>(job.run.measurer));
+}
+
+// Every key is present whatever the origin, for the sake of scripts under `set -u`.
+Value job_object(const FoundJob& job, const RunStep* step) {
+    const Run& run = job.run;
+    const auto spread = NodeSpread::of(job.nodes, step != nullptr ? step->id : "");
+    Record record = spread ? keys_from_nodes(job, *spread) : keys_from_accounting(job);
+    if (const StepRecord* its = step != nullptr ? record.step(step->id) : nullptr) {
+        record.usage = its->usage;
+        record.steps = {StepRecord(*its)};
+    }
+    if (record.policy.headroom_percent != job.policy.headroom_percent) record.least_request.reset();
+    record.policy = job.policy;
+    Value object = json_object(record, suggestion_for(job));
+
+    constexpr std::array origins{"node", "file", "history", "accounting"};
+    const SacctStep* row = step != nullptr ? row_of(job, step->id) : nullptr;
+    const bool kills_are_known = job.rows || record.usage.oom_kills;
+    object["origin"] = origins.at(static_cast<std::size_t>(job.origin));
+    object["running"] = run.ending == RunEnding::running;
+    object["need_is_upper_bound"] =
+        !spread && (step != nullptr ? step->need_is_upper_bound : run.need_is_upper_bound);
+    object["step"] = step != nullptr ? Value(step->id) : Value();
+    object["state"] = or_null(row != nullptr ? row->state : run.allocation.state);
+    object["node_list"] = job.rows ? Value(run.allocation.node_list) : Value();
+    object["gatherer"] = nullptr;
+    object["out_of_memory"] =
+        kills_are_known ? Value((step != nullptr ? step->kills : run.kills).any()) : Value();
+    object["fullest_node"] =
+        run.fullest && !run.fullest->node.empty() ? run.fullest->node : run.job.node;
+    object["imbalance"] = or_null(spread ? spread->imbalance() : std::nullopt);
+    object["nodes"] = node_summaries(job.nodes);
+    if (!spread) add_accounted_keys(object, job);
+    return object;
+}
+
+// The text of one number or string. Of the lists, only the steps and the victims have one: their
+// names, with spaces between.
+std::optional<std::string> plain_value(const std::string& key, const Value& value) {
+    static const std::set<std::string> not_plain{
+        "cpu", "footprint", "latest", "least_request", "memory_stat", "peak", "peak_process"};
+    if (key == "steps" || key == "oom_victims") {
+        std::vector<std::string> names;
+        for (const Value& item : value) names.push_back(item[key == "steps" ? "step" : "name"]);
+        return joined(names, " ");
+    }
+    if (value.is_structured() || not_plain.contains(key)) return std::nullopt;
+    if (value.is_null()) return "";
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+}  // namespace
+
+std::string exported(const FoundJob& job, const RunStep* step, Notation notation) {
+    const Value object = job_object(job, step);
+    if (notation == Notation::json) return json::line(object) + "\n";
     std::string text;
-    for (auto& [name, value] : plain_values(shown)) {
+    for (const auto& item : object.items()) {
+        std::string name = item.key();
+        const auto value = plain_value(name, item.value());
         for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
-        text += fmt::format("HIGHWATER_{}={}\n", name, shell_word(value));
+        if (value) text += fmt::format("HIGHWATER_{}={}\n", name, shell_word(*value));
     }
     return text;
 }

@@ -4,13 +4,14 @@
 #include <string>
 #include <string_view>
 
-#include "common/record/json.hpp"
+#include "cli/jobs/found_job.hpp"
 
 namespace highwater::cli {
 
 enum class Notation { json, env };
 
-std::string exported(const JobExport& shown, Notation notation);
+// With a step, its figures stand in place of the job's.
+std::string exported(const FoundJob& job, const RunStep* step, Notation notation);
 
 // One word of ASCII that any POSIX shell reads as this text. Control codes become \xHH.
 std::string shell_word(std::string_view text);

@@ -3,24 +3,23 @@
 
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
+#include "cli/shell/calendar.hpp"
 #include "cli/shell/output_file.hpp"
 #include "cli/shell/terminal.hpp"
-#include "cli/waste/calendar.hpp"
 #include "cli/waste/export.hpp"
 #include "cli/waste/page.hpp"
 #include "cli/waste/report.hpp"
 #include "common/base/file.hpp"
 #include "common/slurm/job_names.hpp"
+#include "common/slurm/run_sources.hpp"
 #include "common/slurm/whole_nodes.hpp"
 
 namespace highwater::waste {
 namespace {
 
 struct WasteOptions {
-    // The period ends after the present second, so that a job that has just ended counts.
-    WallTime now = std::chrono::floor<std::chrono::seconds>(wall_now()) + 1s;
     std::optional<WallTime> since;
-    WallTime until = now;
+    WallTime until = cli::end_of_this_second();
 
     std::optional<std::string> users;
     std::optional<std::string> accounts;
@@ -43,7 +42,7 @@ void show_progress(std::string_view text) {
 }
 
 Result<EndedQuery> query_of(const WasteOptions& options) {
-    const WallTime until = std::min(options.until, options.now);
+    const WallTime until = std::min(options.until, cli::end_of_this_second());
     const WallTime since = options.since.value_or(std::max(until - 30 * 24h, WallTime(1s)));
     if (since >= until) return fail("the period is empty; give --since a time before --until");
 
@@ -63,7 +62,8 @@ Result<Summary> summarise(const WasteOptions& options) {
     const auto query = query_of(options);
     if (!query) return fail(query.error());
 
-    Tally tally(options.by, query->period, SiteHabits::of(cli::this_site()));
+    Tally tally(options.by, query->period, policy_of(cli::this_site()));
+    const RunSources sources(cli::this_site());
     WholeNodes whole_nodes(options.clusters.has_value());
     const uid_t viewer = getuid();
     bool saw_own = false;
@@ -72,10 +72,14 @@ Result<Summary> summarise(const WasteOptions& options) {
         (job.facts.uid == viewer ? saw_own : saw_others) = true;
         if (!options.names.empty() && !matches_any(options.names, *job.facts.name)) return;
         const bool whole = whole_nodes.were_held_by(job);
-        if (!whole || !options.shared) tally.add(job, whole);
+        if (!whole || !options.shared) tally.add(sources.best(job), job.user, whole);
     });
     show_progress("");
     if (!read) return fail(read.error());
+    if (!saw_own && !saw_others && options.clusters) {
+        if (const auto known = check_clusters(*options.clusters); !known)
+            return fail(known.error());
+    }
     if (const auto& error = whole_nodes.error()) {
         cli::complain(
             fmt::format("some whole-node jobs may count as shared, as {}; check that "
@@ -124,16 +128,10 @@ Result<cli::Status> run_waste(const WasteOptions& options) {
 }
 
 void add_choice_of_jobs(CLI::App& command, WasteOptions& options) {
-    const auto add_time = [&](const char* names, auto& time, const char* help) {
-        const auto parse = [now = options.now](const std::string& text) {
-            return parse_when(text, now);
-        };
-        cli::add_parsed(command, names, time, help, parse,
-                        "give an age such as 7d, or a date such as 2025-01-31 or 2025-01-31T14:30")
-            ->type_name("WHEN");
-    };
-    add_time("-S,--since", options.since, "An age such as 7d, or a date (default 30 days before)");
-    add_time("-E,--until", options.until, "Only jobs that ended before this (default now)");
+    cli::add_time(command, "-S,--since", options.since,
+                  "An age such as 7d, or a date (default 30 days before)");
+    cli::add_time(command, "-E,--until", options.until,
+                  "Only jobs that ended before this (default now)");
 
     const auto add_list = [&](const char* names, auto& list, const char* type, const char* help) {
         const auto parse = [](const std::string& text) {

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <span>
 
+#include "cli/shell/calendar.hpp"
 #include "cli/shell/json.hpp"
-#include "cli/waste/calendar.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/render/format.hpp"
 
 namespace highwater::waste {
 namespace {
 
+using cli::json::line;
 using cli::json::or_null;
 using cli::json::Value;
 
@@ -44,6 +46,8 @@ Value group_json(const Group& group) {
     object["suggested_step_option"] = or_null(suggestion.step_option);
     object["suggested_for_name"] = next ? Value(next->job_name) : Value();
     object["suggested_for_user"] = next ? or_null(next->user) : Value();
+    object["suggestion_is_request"] = next ? Value(next->advice.is_request) : Value();
+    object["history_jobs"] = group.waste.history_jobs;
     return object;
 }
 
@@ -68,17 +72,15 @@ std::string csv_cell(const Value& value) {
 
 // The groups are written one by one, since a tree of them all would take ten times the memory.
 std::string summary_json(const Summary& summary, std::size_t most) {
-    const auto line = [](const Value& value) {
-        return value.dump(-1, ' ', true, Value::error_handler_t::replace);
-    };
     Value answer = with_waste({{"by", summary.by},
                                {"since", summary.period.from.time_since_epoch() / 1s},
                                {"until", summary.period.to.time_since_epoch() / 1s}},
                               summary.total);
+    answer["history_jobs"] = summary.total.history_jobs;
     answer["ungrouped"] = with_waste({}, summary.ungrouped);
     answer["weeks"] = Value::array();
     for (const auto& [monday, waste] : summary.weeks) {
-        answer["weeks"].push_back(with_waste({{"monday", time_text(monday, "%F")}}, waste));
+        answer["weeks"].push_back(with_waste({{"monday", cli::time_text(monday, "%F")}}, waste));
     }
     std::string text = line(answer);
     text.pop_back();

@@ -1,5 +1,4 @@
 cli_sources += files(
-  'calendar.cpp',
   'command.cpp',
   'export.cpp',
   'page.cpp',

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/waste/calendar.hpp"
+#include "cli/shell/calendar.hpp"
 #include "cli/waste/report.hpp"
 #include "common/render/svg.hpp"
 
@@ -117,11 +117,11 @@ std::string weeks_chart(const Summary& summary) {
             chart.text({centre, y - 6}, percent_text(week.wasted(), week.requested), centred);
         }
         if (centre >= next_label && centre + label_width / 2 <= size.x) {
-            chart.text({centre, bottom + 18}, time_text(monday, "%e %b"), centred);
+            chart.text({centre, bottom + 18}, cli::time_text(monday, "%e %b"), centred);
             next_label = centre + label_width;
         }
         const bool in_part =
-            monday < summary.period.from || week_start(monday, 1) > summary.period.to;
+            monday < summary.period.from || cli::week_start(monday, 1) > summary.period.to;
         if (in_part && width >= 34) chart.text({centre, bottom + 35}, "in part", centred);
         centre += width;
     }

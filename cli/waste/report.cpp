@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/waste/calendar.hpp"
+#include "cli/shell/calendar.hpp"
 #include "common/render/advice_text.hpp"
 
 namespace highwater::waste {
@@ -22,10 +22,7 @@ std::string name_cell(std::string_view name, Charset charset) {
 // For example "--mem=2G for align (user1)".
 std::string next_time_cell(const NextTime& next, std::string_view by, Charset charset) {
     const Advice& advice = next.advice;
-    std::string text = option_text(advice.option);
-    if (advice.is_request || advice.is_minimum()) {
-        text.insert(0, advice.is_request ? "keep " : "at least ");
-    }
+    std::string text = brief_advice_text(advice);
     if (advice.step && advice.step->killed) {
         text += fmt::format(" (srun: at least {})", option_text(advice.step->option));
     }
@@ -65,8 +62,8 @@ std::string headline(const Summary& summary) {
 }
 
 std::string period_text(const Period& period) {
-    return fmt::format("jobs that ended from {} to {}", time_text(period.from, "%F %R"),
-                       time_text(period.to, "%F %R %Z"));
+    return fmt::format("jobs that ended from {} to {}", cli::time_text(period.from, "%F %R"),
+                       cli::time_text(period.to, "%F %R %Z"));
 }
 
 std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary) {
@@ -82,7 +79,9 @@ std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary
     add("stock", total.stock_jobs,
         fmt::format(", with {} of what was requested: {}",
                     percent_text(total.stock_requested, total.requested),
-                    caveat_of(Gatherer::stock)));
+                    caveat_of(Measurer::stock_plugin)));
+    add("history", total.history_jobs,
+        " with figures from the history, which their owners can edit");
     add("unknown", total.jobs - total.measured_jobs,
         fmt::format(" without usable figures, whose {} GiB-hours are in none of the sums",
                     amount_text(total.unmeasured)));
@@ -93,17 +92,18 @@ std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary
 }
 
 std::vector<cli::Cells> group_rows(const Summary& summary, std::size_t most, Charset charset) {
-    const bool any_whole = summary.total.whole_node_jobs > 0;
-    const bool any_stock = summary.total.stock_jobs > 0;
+    const Waste& total = summary.total;
     std::vector<cli::Cells> rows;
-    const auto add = [&](cli::Cells row, std::string whole, std::string stock, std::string next) {
-        if (any_whole) row.push_back(std::move(whole));
-        if (any_stock) row.push_back(std::move(stock));
+    const auto add = [&](cli::Cells row, std::string whole, std::string stock, std::string history,
+                         std::string next) {
+        if (total.whole_node_jobs > 0) row.push_back(std::move(whole));
+        if (total.stock_jobs > 0) row.push_back(std::move(stock));
+        if (total.history_jobs > 0) row.push_back(std::move(history));
         row.push_back(std::move(next));
         rows.push_back(std::move(row));
     };
     add({summary.by, "jobs", "requested", "needed", "wasted", "used", "OOM"}, "whole node", "stock",
-        "next time");
+        "history", "next time");
     for (const Group& group : summary.groups) {
         if (rows.size() > most) break;
         const Waste& its = group.waste;
@@ -114,6 +114,7 @@ std::vector<cli::Cells> group_rows(const Summary& summary, std::size_t most, Cha
              cell(its.needed), cell(its.wasted()), percent_text(its.needed, its.requested),
              count_text(its.oom_jobs)},
             cell(its.whole_node_wasted), percent_text(its.stock_requested, its.requested),
+            count_text(its.history_jobs),
             group.next_time ? next_time_cell(*group.next_time, summary.by, charset) : "-");
     }
     return rows;

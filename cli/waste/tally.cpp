@@ -3,50 +3,53 @@
 #include <algorithm>
 #include <tuple>
 
-#include "cli/waste/calendar.hpp"
+#include "cli/shell/calendar.hpp"
 
 namespace highwater::waste {
 
-Tally::Tally(std::string by, Period period, SiteHabits site) : site_(site) {
+Tally::Tally(std::string by, Period period, Policy policy) : policy_(policy) {
     sums_.by = std::move(by);
     sums_.period = period;
-    for (WallTime week = week_start(period.from); week < period.to; week = week_start(week, 1)) {
+    for (WallTime week = cli::week_start(period.from); week < period.to;
+         week = cli::week_start(week, 1)) {
         sums_.weeks[week] = {};
     }
 }
 
-const std::string& Tally::group_of(const SacctJob& job) const {
-    if (sums_.by == "user") return job.user;
-    if (sums_.by == "account") return job.account;
-    return sums_.by == "partition" ? job.partition : *job.facts.name;
+std::string Tally::group_of(const Run& run, const std::string& user) const {
+    if (sums_.by == "user") return user;
+    if (sums_.by == "account") return run.job.account.value_or("");
+    return (sums_.by == "partition" ? run.job.partition : run.job.name).value_or("");
 }
 
-void Tally::add(const SacctJob& job, bool whole_nodes) {
-    const JobRecord run = record_of(job, site_);
-    const auto advice = advise(run);
-    const Waste its = waste_of(run, advice, whole_nodes);
+void Tally::add(const Run& run, const std::string& user, bool whole_nodes) {
+    const Waste its = waste_of(run, whole_nodes);
     sums_.total += its;
-    std::prev(sums_.weeks.upper_bound(*job.ended))->second += its;
+    std::prev(sums_.weeks.upper_bound(*run.allocation.ended))->second += its;
 
-    const std::string& group = group_of(job);
+    const std::string group = group_of(run, user);
     if (groups_.add(group, its) == nullptr) return;
-    const std::string user = sums_.by == "name" ? "" : job.user;
-    NamedSeries* const named = series_.add(group + '\0' + user + '\0' + *job.facts.name, its);
+    const std::string owner = sums_.by == "name" ? "" : user;
+    NamedSeries* const named = series_.add(group + '\0' + owner + '\0' + *run.job.name, its);
     if (named == nullptr) return;
     if (named->waste.jobs == 1) {
         named->group = group;
-        named->job_name = *job.facts.name;
-        named->user = user;
+        named->job_name = *run.job.name;
+        named->user = owner;
     }
-    named->series.add("", run, advice);
+    named->series.add(run, advise(run, policy_));
 }
 
 Summary Tally::summary() const {
-    // Asking for less frees nothing on a node that the job has to itself.
+    // A name whose request has to stay frees nothing, however much it wastes. Nor does asking for
+    // less on a node that the job has to itself.
     const auto rank = [](const NamedSeries& named) {
         const Waste& waste = named.waste;
-        return std::tuple(waste.wasted() - waste.whole_node_wasted, waste.wasted(), waste.oom_jobs,
-                          named.job_name, named.user);
+        const double shared = waste.wasted() - waste.whole_node_wasted;
+        const double freed =
+            std::clamp(named.series.freed_gib_hours().value_or(0), 0.0, std::max(shared, 0.0));
+        return std::tuple(freed, shared, waste.wasted(), waste.oom_jobs, named.job_name,
+                          named.user);
     };
     std::map<std::string_view, const NamedSeries*> worst;
     for (const auto& [key, named] : series_.entries()) {

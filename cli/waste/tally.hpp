@@ -8,12 +8,11 @@
 #include "cli/waste/most_wasteful.hpp"
 #include "common/advice/series.hpp"
 #include "common/slurm/ended_runs.hpp"
-#include "common/slurm/sacct_record.hpp"
 
 namespace highwater::waste {
 
 // No one request suits all of a user's or an account's jobs, so the advice is for the job name
-// that wasted the most in the group.
+// that could free the most in the group.
 struct NextTime {
     std::string job_name;
     std::string user;  // empty in a report by name, where the advice covers every user's runs
@@ -41,9 +40,10 @@ public:
     static constexpr std::size_t most_groups = 50'000;
     static constexpr std::size_t most_series = 10'000;
 
-    Tally(std::string by, Period period, SiteHabits site);
+    Tally(std::string by, Period period, Policy policy);
 
-    void add(const SacctJob& job, bool whole_nodes);
+    // `user` is the login name of its owner.
+    void add(const Run& run, const std::string& user, bool whole_nodes);
 
     [[nodiscard]] Summary summary() const;
 
@@ -57,10 +57,10 @@ private:
         Series series = Series::without_spreads();
     };
 
-    [[nodiscard]] const std::string& group_of(const SacctJob& job) const;
+    [[nodiscard]] std::string group_of(const Run& run, const std::string& user) const;
 
     Summary sums_;  // without the groups
-    SiteHabits site_;
+    Policy policy_;
     MostWasteful<Group> groups_{most_groups};
     MostWasteful<NamedSeries> series_{most_series};
 };

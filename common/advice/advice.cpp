@@ -3,308 +3,315 @@
 #include <algorithm>
 #include <map>
 
-#include "common/advice/room.hpp"
+#include "common/advice/rounding.hpp"
 
 namespace highwater {
 namespace {
 
 // Rounding never takes a figure past a request that covers it.
 Bytes rounded(Bytes size, Per per, const std::optional<Bytes>& request) {
-    const Bytes round = typeable(size, per);
+    const Bytes round = round_request(size, per);
     return size <= request ? std::min(round, *request) : round;
 }
 
-Record with_least_request(Record node) {
-    node.least_request = least_request_in(node);
-    return node;
-}
+class Adviser {
+public:
+    Adviser(const Run& run, const Policy& policy) : run_(run), policy_(policy) {}
 
-// The most of the job's share that Slurm must be able to hand to steps at once, as they will ask
-// next time. With less, an srun that has an option of its own is refused, or waits its turn.
-Bytes reserved_by_steps(const Record& node) {
-    struct Reserved {
-        Bytes own;
-        Bytes following;
-    };
-    struct Change {
-        Reserved starting;
-        Reserved ending;
-    };
-    const Bytes request = node.job.requested.value_or(Bytes::max());
-    std::map<WallTime, Change> changes;
-    double most_raised = 1;
-    for (const StepRecord& step : node.steps) {
-        const Bytes share = share_of(node, step).value_or(Bytes{});
-        Reserved its{{}, share < request ? share : Bytes{}};
-        if (const auto own = own_option_of(node, step); own && own->size > Bytes{}) {
-            const auto advice = advise(node, step);
-            const double raised =
-                advice && advice->killed ? ratio(advice->option.size, own->size) : 1;
-            most_raised = std::max(most_raised, raised);
-            its = {scaled(share, raised), {}};
+    [[nodiscard]] std::optional<Advice> on_job() const {
+        const bool killed = run_.killed_by_request() && request_;
+        if ((!run_.footprint && !killed) || !takes_request(run_, policy_)) return std::nullopt;
+
+        Advice advice;
+        Sizes least = room_for_footprint(killed);
+        if (run_.footprint_is_upper_bound) advice.reason = Reason::upper_bound;
+        for (const auto& [more, reason] :
+             {std::pair(room_for_address_space(), Reason::address_space),
+              {reserved_by_steps(), Reason::reserved}}) {
+            if (more.option > least.option) advice.reason = reason;
+            least.raise_to(more);
         }
-        // Accounting keeps whole seconds, so there a step may seem to have taken no time.
-        const WallTime end = std::max(step.updated, step.started + (step.account ? 1s : 1ms));
-        for (Reserved* sum : {&changes[step.started].starting, &changes[end].ending}) {
-            sum->own += its.own;
-            sum->following += its.following;
+        weigh_ending(advice);
+        if (request_ && !advice.was_too_small && may_read_high()) {
+            if (least.option > request_->option && !advice.is_minimum) {
+                advice.is_doubtful = true;
+                advice.reason = Reason::request_was_enough;
+            }
+            least = {std::min(least.mem, request_->mem), std::min(least.option, request_->option)};
         }
-    }
-    Reserved now;
-    Bytes most;
-    for (const auto& [time, change] : changes) {
-        now.own = now.own + change.starting.own - change.ending.own;
-        now.following = now.following + change.starting.following - change.ending.following;
+        advice.least = {least.mem, per_ != Per::node ? std::optional(least.option) : std::nullopt};
 
-        // The steps that follow the job's option keep their part of whatever it becomes.
-        const double left = now.following < request ? 1 - ratio(now.following, request) : 1;
-        keep_larger(most, scaled(now.own, 1 / left));
-    }
-    return std::min(most, scaled(request, most_raised));
-}
+        if (const auto doubt = reason_for_doubt(); doubt && request_) {
+            advice.is_doubtful = true;
+            if (!advice.is_minimum) advice.reason = *doubt;
+        }
+        if (request_ && (advice.is_minimum || advice.is_doubtful)) least.raise_to(*request_);
+        if (request_ && advice.was_too_small && !run_.kills.any()) {
+            least.raise_to({request_->mem * 2, request_->option * 2});
+        }
 
-std::optional<StepAdvice> most_pressing_step(const JobRecord& job) {
-    std::optional<StepAdvice> best;
-    std::pair<bool, Bytes> best_rank;
-    for (const Record& node : job.nodes) {
-        for (const StepRecord& step : node.steps) {
-            const auto advice = advise(node, step);
+        const Sizes asked = request_.value_or(Sizes{});
+        advice.option = {per_, rounded(least.option, per_, asked.option)};
+        advice.mem = rounded(least.mem, Per::node, asked.mem);
+        advice.is_request = advice.option.size == asked.option;
+        advice.step = most_pressing_step();
+        if (run_.cache_shortfall && !run_.kills.any()) {
+            advice.with_cache = round_request(advice.mem + *run_.cache_shortfall);
+        }
+        return advice;
+    }
+
+    [[nodiscard]] std::optional<StepAdvice> on_step(const RunStep& step) const {
+        const auto& own = step.own_option;
+        const bool killed = step.kills.at_step_limit;
+        if (!own || (!step.own_footprint && !killed)) return std::nullopt;
+
+        Footprint footprint = step.own_footprint.value_or(Footprint{});
+        if (killed) keep_larger(footprint.held, need_after_kill(own->size, step.trend));
+        const std::uint64_t units = own->units_in(step.share.value_or(own->size));
+        Bytes least = std::max(room_for(footprint, own->size, units),
+                               room_for_address_space(step.address_space) / units);
+        if (!step.whole || step.kills.any() || step.ending > Ending::completed ||
+            reason_for_doubt()) {
+            keep_larger(least, own->size);
+        }
+        return StepAdvice{step.id, {own->per, rounded(least, own->per, own->size)}, killed};
+    }
+
+private:
+    // A request, or a lower bound on one, both for --mem and in the job's own form.
+    struct Sizes {
+        Bytes mem;
+        Bytes option;
+
+        void raise_to(const Sizes& other) {
+            keep_larger(mem, other.mem);
+            keep_larger(option, other.option);
+        }
+    };
+
+    static std::optional<Sizes> request_of(const JobFacts& job) {
+        const auto option = job.option();
+        if (!option) return std::nullopt;
+        return Sizes{job.requested.value_or(option->size), option->size};
+    }
+
+    [[nodiscard]] Sizes sizes_of(Bytes mem) const { return {mem, divided_up(mem, units_)}; }
+    [[nodiscard]] double headroom() const { return 1 + policy_.headroom_percent / 100.0; }
+
+    // The part of a request that a job can use, here and where it ran. More than the request is
+    // never counted on, because Slurm throttles a job there on cgroup v2.
+    [[nodiscard]] double usable_share() const {
+        return std::clamp(std::min(policy_.allowed_ram_percent.value_or(100),
+                                   run_.allowed_ram_percent.value_or(100)),
+                          1U, 100U) /
+               100.0;
+    }
+
+    // What was held must fit. The rest is a precaution, which stops at a request that was enough.
+    [[nodiscard]] Bytes room_for(const Footprint& footprint, const std::optional<Bytes>& request,
+                                 std::uint64_t units) const {
+        const Bytes required = scaled(footprint.held, headroom()) + least_code_size / units;
+        const Bytes cautious = scaled(footprint.most, headroom() / usable_share());
+        return std::max(scaled(required, 1 / usable_share()),
+                        std::min(cautious, request.value_or(cautious)));
+    }
+
+    // A kill hides how much more the job wanted, and each further kill costs a whole run.
+    [[nodiscard]] Bytes need_after_kill(Bytes request, Trend trend) const {
+        return scaled(request, usable_share() * (trend == Trend::climbing ? 4 : 2));
+    }
+
+    [[nodiscard]] Sizes room_for_footprint(bool killed) const {
+        Footprint node = run_.footprint.value_or(JobFootprint{}).node;
+        Footprint unit =
+            run_.footprint.value_or(JobFootprint{}).unit.value_or(per_unit(node, units_));
+        if (killed) {
+            keep_larger(node.held, need_after_kill(request_->mem, run_.trend()));
+            keep_larger(unit.held, need_after_kill(request_->option, run_.trend()));
+        }
+        const Bytes mem = room_for(node, request_ ? std::optional(request_->mem) : std::nullopt, 1);
+        Sizes room{mem, per_ == Per::node ? mem : room_for(unit, request_->option, units_)};
+
+        // The job must also have room for what a step that was killed will be given.
+        Bytes raised;
+        for (const RunStep& step : run_.steps) {
+            const Bytes share = step.share.value_or(Bytes{});
+            raised += scaled(share, rise_of(step)) - share;
+        }
+        return {room.mem + raised, room.option + sizes_of(raised).option};
+    }
+
+    [[nodiscard]] Bytes room_for_address_space(const std::optional<Bytes>& size) const {
+        if (policy_.vsize_percent == 0) return {};
+        return scaled(size.value_or(Bytes{}), headroom() * 100 / policy_.vsize_percent);
+    }
+
+    // Slurm limits each process by its step's share, which under --mem-per-cpu follows its CPUs.
+    [[nodiscard]] Sizes room_for_address_space() const {
+        Sizes room = sizes_of(room_for_address_space(run_.address_space));
+        for (const RunStep& step : run_.steps) {
+            if (per_ == Per::node || step.own_option || !step.share) continue;
+            keep_larger(room.option, room_for_address_space(step.address_space) /
+                                         run_.job.option()->units_in(*step.share));
+        }
+        return room;
+    }
+
+    // By what factor the step's own option has to grow.
+    [[nodiscard]] double rise_of(const RunStep& step) const {
+        const auto advice = on_step(step);
+        const bool raised = advice && advice->killed && step.own_option->size > Bytes{};
+        return raised ? ratio(advice->option.size, step.own_option->size) : 1;
+    }
+
+    // The most of the job's share that Slurm must be able to hand to steps at once, as they will
+    // ask next time. With less, an srun that has an option of its own is refused, or waits its
+    // turn.
+    [[nodiscard]] Sizes reserved_by_steps() const {
+        if (std::ranges::none_of(run_.steps,
+                                 [](auto& step) { return step.own_option.has_value(); })) {
+            return {};
+        }
+        struct Reserved {
+            Bytes own;
+            Bytes following;
+        };
+        struct Change {
+            Reserved starting;
+            Reserved ending;
+        };
+        const Bytes request = run_.job.requested.value_or(Bytes::max());
+        std::map<WallTime, Change> changes;
+        double highest_rise = 1;
+        for (const RunStep& step : run_.steps) {
+            const Bytes share = step.share.value_or(Bytes{});
+            keep_larger(highest_rise, rise_of(step));
+            for (Reserved* sum : {&changes[step.started].starting, &changes[step.ended].ending}) {
+                if (step.own_option) sum->own += scaled(share, rise_of(step));
+                if (!step.own_option && is_srun(step.id) && share < request)
+                    sum->following += share;
+            }
+        }
+        Reserved now;
+        Bytes most;
+        for (const auto& [time, change] : changes) {
+            now.own = now.own + change.starting.own - change.ending.own;
+            now.following = now.following + change.starting.following - change.ending.following;
+
+            // The steps that follow the job's option keep their part of whatever it becomes.
+            const double left = now.following < request ? 1 - ratio(now.following, request) : 1;
+            keep_larger(most, scaled(now.own, 1 / left));
+        }
+        return sizes_of(std::min(most, scaled(request, highest_rise)));
+    }
+
+    [[nodiscard]] std::optional<StepAdvice> most_pressing_step() const {
+        std::optional<StepAdvice> best;
+        std::pair<bool, Bytes> best_rank;
+        for (const RunStep& step : run_.steps) {
+            const auto advice = on_step(step);
             if (!advice) continue;
-            const Bytes asked = own_option_of(node, step)->size;
             const Bytes size = advice->option.size;
-            const std::pair rank(advice->killed, advice->killed ? size : asked - size);
+            const std::pair rank(advice->killed,
+                                 advice->killed ? size : step.own_option->size - size);
             if (rank <= best_rank) continue;
             best = advice;
             best_rank = rank;
         }
-    }
-    return best;
-}
-
-bool any_node(const JobRecord& job, auto&& test) { return std::ranges::any_of(job.nodes, test); }
-
-bool any_step(const JobRecord& job, auto&& test) {
-    return any_node(job, [&](const Record& node) {
-        return std::ranges::any_of(node.steps, [&](const auto& step) { return test(node, step); });
-    });
-}
-
-// Past memory.high, or under OverMemoryKill, a job that needs more is not killed by the kernel.
-bool used_up_request(const Record& node) {
-    const auto limit = node.source ? usable_limit(node.usage) : node.usage.limit;
-    const auto request = limit ? limit : node.job.requested;
-    return request && node.usage.need &&
-           node.usage.need->low + node.stepd.value_or(Bytes{}) >= scaled(*request, 0.95);
-}
-
-std::optional<Basis> why_cut_short(const JobRecord& job) {
-    if (any_node(job, killed_by_request)) return Basis::killed;
-    if (any_step(job, killed_by_own_option)) return Basis::step_killed;
-    if (job.out_of_memory()) return Basis::node_out_of_memory;
-    if (job.running) return Basis::running;
-
-    const bool completed = !job.account || job.account->state == "COMPLETED";
-    if (completed && !any_node(job, ended_early)) {
-        return any_node(job, &Record::partial) ? std::optional(Basis::partial) : std::nullopt;
-    }
-    const bool exact = !job.account || job.account->gatherer == Gatherer::highwater;
-    return exact && any_node(job, used_up_request) ? Basis::at_limit : Basis::unfinished;
-}
-
-std::optional<Basis> why_in_doubt(const JobRecord& job) {
-    if (const auto& account = job.account) {
-        if (account->measured_nodes < account->nodes) return Basis::unmeasured_nodes;
-        if (account->between_polls) return Basis::between_polls;
-    } else if (job.facts().restart_count > 0U) {
-        return Basis::earlier_runs;
-    }
-    const bool unlisted = any_step(job, [](const Record& node, const StepRecord& step) {
-        return node.steps_omitted > 0 && own_option_of(node, step);
-    });
-    return unlisted ? std::optional(Basis::unlisted_steps) : std::nullopt;
-}
-
-// A sum of peaks or a stock plugin's figure can be far above what the job needed.
-bool may_read_high(const JobRecord& job) {
-    if (!job.account) return false;
-    if (job.account->gatherer == Gatherer::stock || job.account->gatherer == Gatherer::unknown) {
-        return true;
-    }
-    // One task above the request shows that the site does not enforce it.
-    return job.account->need_is_upper_bound &&
-           !any_step(job, [](const Record& node, const StepRecord& step) {
-               return step.account && step.account->largest_task > node.job.requested;
-           });
-}
-
-// A request, or a lower bound on one, both for --mem and in the job's own form.
-struct Sizes {
-    Bytes mem;
-    Bytes option;
-
-    void raise_to(const Sizes& other) {
-        keep_larger(mem, other.mem);
-        keep_larger(option, other.option);
-    }
-};
-
-Sizes sizes_of(Bytes mem, const Record& node) {
-    const auto option = node.job.option();
-    if (!option || option->per == Per::node) return {mem, mem};
-    if (!node.job.requested) return {mem, {}};
-    return {mem, mem / option->units_in(*node.job.requested)};
-}
-
-std::optional<Sizes> least_sizes(const Record& node, const JobRecord& job) {
-    auto least = node.least_request;
-    const bool per_unit = node.job.option().value_or(MemoryOption{}).per != Per::node;
-    if (!least || (per_unit && !least->per_unit)) {
-        const auto own = least_request_of(node);
-        if (!own) return std::nullopt;
-        least = {std::max(own->per_node, least.value_or(*own).per_node), own->per_unit};
-        if (!node.least_request) return Sizes{own->per_node, own->per_unit.value_or(own->per_node)};
-    }
-    Sizes sizes{least->per_node, per_unit ? *least->per_unit : least->per_node};
-
-    // A running job may have grown since its steps last worked the figure out. In accounting a step
-    // may have handed none on, but a node's share is known only if the job had just the one.
-    const bool check_need =
-        node.source ? job.running || node.partial() : job.facts().node_count <= 1U;
-    if (node.usage.need && check_need) {
-        sizes.raise_to(sizes_of(room_for(node.usage.need->low, node), node));
-    }
-    return sizes;
-}
-
-std::optional<Sizes> request_of(const JobRecord& job) {
-    std::optional<Bytes> mem;
-    for (const Record& node : job.nodes) keep_larger(mem, node.job.requested);
-    if (!mem && job.account && job.account->memory) mem = *job.account->memory / job.account->nodes;
-    if (mem <= Bytes{}) return std::nullopt;
-    const auto option = job.facts().option();
-    return Sizes{rounded_up(*mem, mib(1)), option ? option->size : rounded_up(*mem, mib(1))};
-}
-
-std::optional<Advice> advise_on_nodes(const JobRecord& job) {
-    std::optional<Sizes> least;
-    Sizes reserved;
-    for (const Record& node : job.nodes) {
-        const auto its = least_sizes(node, job);
-        if (!its) continue;
-        if (!least) least.emplace();
-        least->raise_to(*its);
-        reserved.raise_to(sizes_of(reserved_by_steps(node), node));
-    }
-    if (!least) return std::nullopt;
-
-    Advice advice;
-    if (job.account && job.account->need_is_upper_bound) advice.basis = Basis::upper_bound;
-    if (reserved.option > least->option) advice.basis = Basis::reserved;
-    least->raise_to(reserved);
-
-    const auto request = request_of(job);
-    const auto cut_short = why_cut_short(job);
-    if (request && cut_short < Basis::step_killed && may_read_high(job)) {
-        if (least->option > request->option) advice.basis = Basis::request_was_enough;
-        least = {std::min(least->mem, request->mem), std::min(least->option, request->option)};
+        return best;
     }
 
-    const Per per = job.facts().option().value_or(MemoryOption{}).per;
-    const auto settle = [&](MemoryOption& option, Bytes& mem) {
-        const Sizes asked = request.value_or(Sizes{});
-        option = {per, rounded(least->option, per, asked.option)};
-        mem = rounded(least->mem, Per::node, asked.mem);
-    };
-    settle(advice.option_so_far, advice.mem_so_far);
-    if (const auto reason = cut_short ? cut_short : why_in_doubt(job)) {
-        advice.basis = *reason;
-        if (request) least->raise_to(*request);
-        if (request && reason == Basis::at_limit) {
-            least->raise_to({request->mem * 2, request->option * 2});
+    // Past memory.high, or under OverMemoryKill, a job that needs more is not killed by the kernel.
+    [[nodiscard]] bool used_up_request() const {
+        if (run_.went_over_request) return true;
+        if (!request_ || !run_.footprint || may_read_high()) return false;
+        const auto& [node, unit] = *run_.footprint;
+        const Bytes held = per_ != Per::node && unit ? unit->held : node.held / units_;
+        return held >= scaled(request_->option, 0.95 * usable_share());
+    }
+
+    void weigh_ending(Advice& advice) const {
+        const auto cut_short = [&](Reason reason, bool too_small) {
+            advice.reason = reason;
+            advice.is_minimum = true;
+            advice.was_too_small = too_small;
+        };
+        if (run_.killed_by_request()) return cut_short(Reason::killed, true);
+        if (run_.killed_by_step_option()) return cut_short(Reason::step_killed, true);
+        if (run_.kills.any()) return cut_short(Reason::node_out_of_memory, false);
+        if (run_.ending == RunEnding::running) return cut_short(Reason::running, false);
+        if (run_.ending == RunEnding::completed) {
+            if (!run_.whole) cut_short(Reason::partial, false);
+            return;
         }
-    }
-    settle(advice.option, advice.mem);
-    advice.is_request = request && advice.option.size == request->option;
+        if (used_up_request()) return cut_short(Reason::at_limit, true);
 
-    advice.step = most_pressing_step(job);
-    for (const Record& node : job.nodes) {
-        const auto shortfall = cache_shortfall(node.usage);
-        if (!shortfall || job.out_of_memory()) continue;
-        keep_larger(advice.with_cache, {typeable(advice.mem + *shortfall)});
+        // A JVM gives up at a quarter of the limit by default, long before the kernel kills it.
+        const bool heap = run_.heap_follows_limit && run_.ending == RunEnding::failed && request_;
+        cut_short(heap ? Reason::heap_may_be_full : Reason::unfinished, heap);
     }
-    return advice;
-}
 
-std::optional<std::uint64_t> in_mib(const std::optional<Bytes>& size) {
-    return size ? std::optional(size->count / mib(1).count) : std::nullopt;
-}
+    [[nodiscard]] std::optional<Reason> reason_for_doubt() const {
+        if (!run_.measured()) return Reason::stock_figures;
+        if (run_.measured_nodes < run_.allocation.nodes) return Reason::unmeasured_nodes;
+        if (run_.has_unseen_runs) return Reason::unseen_runs;
+        if (run_.heap_follows_limit) return Reason::heap_follows_limit;
+        if (policy_.vsize_percent > 0 && (!run_.address_space || policy_.over_memory_kill)) {
+            return Reason::unknown_address_space;
+        }
+        const bool may_miss_options =
+            run_.has_unlisted_steps &&
+            std::ranges::any_of(run_.steps, [](auto& step) { return step.own_option.has_value(); });
+        return may_miss_options ? std::optional(Reason::unlisted_steps) : std::nullopt;
+    }
+
+    // A sum of peaks or a stock plugin's figure can be far above what the job needed. But one task
+    // above the request shows that the site does not enforce it.
+    [[nodiscard]] bool may_read_high() const {
+        return !run_.measured() ||
+               (run_.footprint_is_upper_bound && std::ranges::none_of(run_.steps, [&](auto& step) {
+                    return step.largest_task > run_.job.requested;
+                }));
+    }
+
+    const Run& run_;
+    const Policy& policy_;
+    std::optional<Sizes> request_ = request_of(run_.job);
+    Per per_ = run_.job.option().value_or(MemoryOption{}).per;
+
+    // How many CPUs or GPUs make up the request for a node. For --mem, one.
+    std::uint64_t units_ = request_ ? run_.job.option()->units_in(request_->mem) : 1;
+};
 
 }  // namespace
 
-std::optional<Advice> advise(const JobRecord& job) {
-    return job.covers_every_node() ? advise_on_nodes(job) : std::nullopt;
+std::optional<Advice> advise(const Run& run, const Policy& policy) {
+    return Adviser(run, policy).on_job();
 }
 
-std::optional<Advice> advise(const Record& node) { return advise_on_nodes(JobRecord::of(node)); }
-
-std::optional<StepAdvice> advise(const Record& node, const StepRecord& step) {
-    const auto own = own_option_of(node, step);
-    auto least = least_own_option(node, step);
-    if (!own || !least) return std::nullopt;
-    if (step.partial || step.out_of_memory() || step.ending > Ending::completed) {
-        least = std::max(*least, own->size);
-    }
-    return StepAdvice{step.id,
-                      {own->per, rounded(*least, own->per, own->size)},
-                      killed_by_own_option(node, step)};
+std::optional<StepAdvice> advise(const Run& run, const RunStep& step, const Policy& policy) {
+    return Adviser(run, policy).on_step(step);
 }
 
-// A script that has completed may well have stopped a step itself, such as a monitor.
-bool ended_early(const Record& node) {
-    const bool script_completed = std::ranges::any_of(node.steps, [](const StepRecord& step) {
-        return step.id == "batch" && step.ending == Ending::completed;
-    });
-    return std::ranges::any_of(node.steps, [&](const StepRecord& step) {
-        return step.id != "extern" &&
-               step.ending > (script_completed ? Ending::cancelled : Ending::completed);
-    });
+Advice taken_as_complete(const Advice& advice) {
+    const Per per = advice.option.per;
+    const LeastRequest& least = advice.least;
+    Advice complete;
+    complete.option = {per,
+                       rounded(least.per_unit.value_or(least.per_node), per, advice.option.size)};
+    complete.mem = rounded(least.per_node, Per::node, advice.mem);
+    complete.least = least;
+    return complete;
+}
+
+// Without RealMemory in slurm.conf a node has 1 MiB, which Slurm then shows as the request.
+bool takes_request(const Run& run, const Policy& policy) {
+    return policy.schedules_memory || (run.job.requested > mib(1) && run.kills.any());
 }
 
 bool is_uncertain(const Need& need) {
     return need.high && *need.high - need.estimate > std::max(mib(16), need.estimate / 10);
-}
-
-Suggestion suggestion_of(const std::optional<Advice>& advice) {
-    Suggestion suggestion;
-    if (!advice) return suggestion;
-    suggestion.option = option_text(advice->option);
-    suggestion.mem_mib = in_mib(advice->mem);
-    if (advice->option.per == Per::cpu) suggestion.mem_per_cpu_mib = in_mib(advice->option.size);
-    if (advice->option.per == Per::gpu) suggestion.mem_per_gpu_mib = in_mib(advice->option.size);
-    suggestion.with_cache_mib = in_mib(advice->with_cache);
-    suggestion.is_minimum = advice->is_minimum();
-    if (advice->step && advice->step->killed) {
-        suggestion.step = advice->step->step;
-        suggestion.step_option = option_text(advice->step->option);
-    }
-    return suggestion;
-}
-
-Suggestion suggestion_for_node(const Record& node, bool running) {
-    const JobRecord job = JobRecord::of(node, running);
-    Suggestion suggestion = suggestion_of(advise_on_nodes(job));
-    if (!job.covers_every_node()) suggestion.option.reset();
-    return suggestion;
-}
-
-std::string to_json(const Record& node) {
-    const Record whole = with_least_request(node);
-    return to_json(whole, suggestion_for_node(whole));
-}
-
-std::string to_report_json(const Record& node) {
-    const JobRecord job = JobRecord::of(with_least_request(node));
-    return to_json(job.nodes.front(), suggestion_of(advise(job)));
 }
 
 }  // namespace highwater

@@ -2,30 +2,35 @@
 // speed. Where the figures cannot tell, the advice says so and does not shrink the request.
 #pragma once
 
-#include "common/record/json.hpp"
+#include "common/facts/run.hpp"
 
 namespace highwater {
 
-// What the advice rests on.
-enum class Basis {
+// What the advice is explained by. Only the wording depends on this.
+enum class Reason {
     measured,
-    upper_bound,  // accounting's sum of peaks
-    reserved,     // what the job's sruns ask for with options of their own
+    upper_bound,    // accounting's sum of peaks
+    reserved,       // what the job's sruns ask for with options of their own
+    address_space,  // which VSizeFactor limits
 
     // The request stays, since the figures cannot show that less would do.
-    request_was_enough,  // though the figure is higher, as a bound or a stock plugin's can be
+    request_was_enough,  // though an upper bound is higher
+    stock_figures,
     unmeasured_nodes,
-    earlier_runs,  // of a requeued job, which this record does not show
-    between_polls,
+    unseen_runs,
     unlisted_steps,
+    heap_follows_limit,
+    unknown_address_space,
+    failed_with_less,  // in a series of runs
 
-    // The run was cut short, so the advice is a minimum, and never less than the request.
+    // The run was cut short.
     running,
     unfinished,
     partial,  // a step's last figures are missing
     node_out_of_memory,
     step_killed,  // at the limit that its own srun set
     at_limit,     // it failed or was cancelled with its request used up
+    heap_may_be_full,
     killed,
 };
 
@@ -39,46 +44,36 @@ struct StepAdvice {
 struct Advice {
     MemoryOption option;  // in the form that the job asked in
     Bytes mem;            // for --mem, whichever form that was
-    Basis basis = Basis::measured;
+    Reason reason = Reason::measured;
     bool is_request = false;  // `option` is what the run asked for
 
-    // What the figures alone call for, as `option` and `mem`, though the run was cut short.
-    MemoryOption option_so_far;
-    Bytes mem_so_far;
+    bool is_doubtful = false;    // the figures call for less, but cannot be relied on
+    bool is_minimum = false;     // the run was cut short, so it may need more
+    bool was_too_small = false;  // it was cut short by its request, or by an srun's own
+
+    // What the figures alone call for, before rounding and before the ending is weighed.
+    LeastRequest least;
 
     // Set if evicted cache had to be read again: the --mem that would have kept it.
     std::optional<Bytes> with_cache;
 
     // The step that most needs a higher option or, if none was killed, could best spare some.
     std::optional<StepAdvice> step;
-
-    [[nodiscard]] bool is_minimum() const { return basis >= Basis::running; }
 };
 
-// There is none without a measured need or a kill, nor without figures for the job's other nodes.
-std::optional<Advice> advise(const JobRecord& job);
-
-// For this node alone.
-std::optional<Advice> advise(const Record& node);
+// There is none without a need or a kill, nor where Slurm takes no request for memory.
+std::optional<Advice> advise(const Run& run, const Policy& policy);
 
 // For the step's own option, if it has one.
-std::optional<StepAdvice> advise(const Record& node, const StepRecord& step);
+std::optional<StepAdvice> advise(const Run& run, const RunStep& step, const Policy& policy);
 
-// Whether the run failed, was cancelled or ran out of time, going by its steps.
-bool ended_early(const Record& node);
+// The same advice, as if the run had completed with the figures that it had so far.
+Advice taken_as_complete(const Advice& advice);
+
+// False at a site that does not schedule memory, unless the job has had a limit of its own anyway.
+bool takes_request(const Run& run, const Policy& policy);
 
 // Whether the high bound is more than 10% and 16 MiB above the estimate.
 bool is_uncertain(const Need& need);
-
-Suggestion suggestion_of(const std::optional<Advice>& advice);
-
-// One node of several keeps its figures, but offers no option to copy.
-Suggestion suggestion_for_node(const Record& node, bool running = false);
-
-// The record as a node keeps it: with its least request, and its own suggestion.
-std::string to_json(const Record& node);
-
-// The record as a user gets it: with a suggestion only if this node was the whole job.
-std::string to_report_json(const Record& node);
 
 }  // namespace highwater

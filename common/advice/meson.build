@@ -1,8 +1,2 @@
-common_sources += files(
-  'advice.cpp',
-  'forwarded.cpp',
-  'retry.cpp',
-  'room.cpp',
-  'wasteful.cpp',
-)
-client_sources += files('series.cpp', 'sizing.cpp', 'waste.cpp')
+common_sources += files('advice.cpp', 'retry.cpp', 'suggestion.cpp', 'wasteful.cpp')
+client_sources += files('series.cpp', 'sizing.cpp', 'spread.cpp', 'waste.cpp')

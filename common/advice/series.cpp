@@ -1,82 +1,79 @@
 #include "common/advice/series.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
-#include "common/advice/room.hpp"
+#include "common/advice/rounding.hpp"
 
 namespace highwater {
 namespace {
 
-// Past this many, a kill stays in the advice whatever comes after it.
-constexpr std::size_t most_replaceable_kills = 10'000;
+// Past this many kills, names or failed jobs, further ones are weighed in the most cautious way.
+constexpr std::size_t most_remembered = 10'000;
 
-std::uint32_t units_in_all(const JobAccount& account, Per per) {
-    if (per == Per::node) return account.nodes;
-    return per == Per::cpu ? account.cpus : account.gpus;
+constexpr std::array forms{Per::node, Per::cpu, Per::gpu};
+
+std::size_t index_of(Per form) { return static_cast<std::size_t>(form); }
+
+std::uint32_t units_in_all(const Allocation& allocation, Per form) {
+    const std::array units{allocation.nodes, allocation.cpus, allocation.gpus};
+    return std::max(allocation.nodes, units.at(index_of(form)));
 }
 
-Bytes mean_request(const JobAccount& account) {
-    return rounded_up(account.memory.value_or(Bytes{}) / account.nodes, mib(1));
-}
+double hours_in(Milliseconds time) { return in_seconds(time) / in_seconds(1h); }
 
-bool was_killed(Basis basis) { return basis >= Basis::step_killed; }
+Bytes request_on_node(const Run& run) { return run.job.requested.value_or(Bytes{}); }
 
 }  // namespace
 
-void Spread::add(Bytes size) {
-    constexpr int kept_bits = 9;
-    const int dropped = std::max(0, 64 - std::countl_zero(size.count) - kept_bits);
-    Class& its = classes_[size.count >> dropped << dropped];
-    ++its.count;
-    its.largest = std::max(its.largest, size);
-    least_ = std::min(least_.value_or(size), size);
-    ++count_;
-}
-
-std::optional<Bytes> Spread::quantile(double share) const {
-    std::uint64_t seen = 0;
-    for (const auto& [floor, its] : classes_) {
-        seen += its.count;
-        if (static_cast<double>(seen) >= share * static_cast<double>(count_)) return its.largest;
-    }
-    return std::nullopt;
-}
-
 // The highest figure is only a minimum if any of the runs' is.
 void Series::Highest::add(const Highest& other) {
-    for (const auto& [per, its] : other.by_form) {
-        const auto [found, first] = by_form.try_emplace(per, its);
-        if (first) continue;
-        SeriesAdvice& kept = found->second;
+    if (other.runs == 0) return;
+    for (std::size_t form = 0; form < by_form.size(); ++form) {
+        SeriesAdvice& kept = by_form.at(form);
+        const SeriesAdvice& its = other.by_form.at(form);
         Advice lower = its.advice;
         if (its.advice.option.size > kept.advice.option.size)
             lower = std::exchange(kept, its).advice;
-        keep_larger(kept.advice.mem, lower.mem);
-        if (lower.is_minimum()) keep_larger(kept.advice.basis, lower.basis);
 
-        const auto& step = kept.advice.step;
+        Advice& higher = kept.advice;
+        keep_larger(higher.mem, lower.mem);
+        if ((lower.is_minimum && !higher.is_minimum) ||
+            (lower.was_too_small && !higher.was_too_small)) {
+            higher.reason = lower.reason;
+            higher.is_minimum = true;
+            higher.was_too_small = lower.was_too_small;
+        }
+        const auto& step = higher.step;
         if (lower.step && lower.step->killed &&
             (!step || !step->killed || lower.step->option.size > step->option.size)) {
-            kept.advice.step = lower.step;
+            higher.step = lower.step;
         }
     }
     keep_larger(need, other.need);
     runs += other.runs;
 }
 
-Series::Highest Series::in_every_form(const std::string& id, const JobRecord& run,
-                                      const Advice& advice) {
-    Highest highest{{}, estimate_of(run.largest().usage).value_or(Bytes{}), 1};
-    for (const Per per : {Per::node, Per::cpu, Per::gpu}) {
-        Advice its = advice;
-        if (per != advice.option.per) {
-            const auto units = std::max(1U, units_in_all(*run.account, per) / run.account->nodes);
-            its.option = {per, units == 1 ? advice.mem : typeable(advice.mem / units, per)};
-        }
-        highest.by_form.emplace(per, SeriesAdvice{std::move(its), id});
+Series::Highest Series::in_every_form(const Run& run, const Advice& advice) {
+    Highest highest{{}, run.need.value_or(Need{}).estimate, 1};
+    const std::string id = run.job.id_text();
+    for (const Per form : forms) {
+        SeriesAdvice& its = highest.by_form.at(index_of(form)) = {advice, id};
+        if (form == advice.option.per) continue;
+        const auto units = units_in_all(run.allocation, form) / run.allocation.nodes;
+        its.advice.option = {form,
+                             units == 1 ? advice.mem : round_request(advice.mem / units, form)};
     }
     return highest;
+}
+
+Series::Highest Series::keeping_request(const Run& run) {
+    Advice advice;
+    advice.option = run.job.option().value_or(MemoryOption{});
+    advice.mem = request_on_node(run);
+    advice.reason = Reason::failed_with_less;
+    advice.is_request = advice.is_doubtful = true;
+    return in_every_form(run, advice);
 }
 
 Series Series::without_spreads() {
@@ -85,72 +82,108 @@ Series Series::without_spreads() {
     return series;
 }
 
-void Series::count(const std::string& id, const JobRecord& run) {
-    const JobAccount& account = *run.account;
+void Series::count(const Run& run) {
+    const Allocation& allocation = run.allocation;
     ++counts_.runs;
-    if (run.largest().usage.need) {
-        ++counts_.measured;
-        ++counts_.gatherers[account.gatherer];
-        if (account.measured_nodes < account.nodes) ++counts_.partly_measured;
+    if (run.need) {
+        ++counts_.with_figures;
+        if (run.measured_nodes < allocation.nodes) ++counts_.partly_measured;
     }
-    if (account.need_is_upper_bound) ++counts_.upper_bounds;
-    if (account.may_be_cache) ++counts_.may_be_cache;
-    if (run.out_of_memory() && ++counts_.killed <= most_named) killed_ids_.push_back(id);
-    if (!account.memory) return;
+    if (run.measurer == Measurer::pss) ++counts_.by_pss;
+    if (run.measurer == Measurer::stock_plugin) ++counts_.by_stock_plugin;
+    if (run.from_history) ++counts_.from_history;
+    if (run.need_is_upper_bound) ++counts_.upper_bounds;
+    if (run.may_be_cache) ++counts_.may_be_cache;
+    if (run.kills.any() && ++counts_.killed <= most_named) killed_ids_.push_back(run.job.id_text());
+    if (!allocation.memory) return;
 
-    const double hours = in_seconds(account.elapsed) / in_seconds(1h);
-    if (keeps_spreads_) requests_.add(mean_request(account));
-    requested_gib_hours_ += ratio(*account.memory, gib(1)) * hours;
-    for (const Per per : {Per::node, Per::cpu, Per::gpu}) {
-        unit_hours_[per] += std::max(account.nodes, units_in_all(account, per)) * hours;
+    const double hours = hours_in(allocation.elapsed);
+    if (keeps_spreads_) requests_.add(rounded_up(*allocation.memory / allocation.nodes, mib(1)));
+    requested_gib_hours_ += ratio(*allocation.memory, gib(1)) * hours;
+    for (const Per form : forms) {
+        unit_hours_.at(index_of(form)) += units_in_all(allocation, form) * hours;
     }
 }
 
-void Series::add(const std::string& id, const JobRecord& run, const std::optional<Advice>& advice) {
-    if (!run.account->ended) ++counts_.yet_to_end;
-    if (!run.account->ended || (run.nodes.front().steps.empty() && !run.out_of_memory())) return;
-    count(id, run);
-    if (!advice) return;
+bool Series::add(const Run& run, const std::optional<Advice>& advice) {
+    if (run.ending == RunEnding::running) ++counts_.yet_to_end;
+    if (run.ending == RunEnding::running || (run.steps.empty() && !run.kills.any())) return false;
+    count(run);
 
-    last_form_ = advice->option.per;
-    const bool cut_short = advice->is_minimum() && !was_killed(advice->basis);
-    if (const auto need = estimate_of(run.largest().usage); need && keeps_spreads_) {
-        (cut_short ? needs_so_far_ : needs_).add(*need);
+    const bool cut_short = advice && advice->is_minimum && !advice->was_too_small;
+    if (run.need && keeps_spreads_) {
+        Spread& measured = cut_short ? needs_so_far_ : needs_;
+        (run.measured() ? measured : stock_needs_).add(run.need->estimate);
     }
-    Highest its = in_every_form(id, run, *advice);
-    if (cut_short) {
-        ++counts_.cut_short;
-        cut_short_.add(its);
-        Advice so_far;
-        so_far.option = advice->option_so_far;
-        so_far.mem = advice->mem_so_far;
-        cut_short_so_far_.add(in_every_form(id, run, so_far));
-    } else if (was_killed(advice->basis)) {
-        add_kill(run, *advice, std::move(its));
+    if (!advice) return true;
+    if (cut_short) ++counts_.cut_short;
+    if (std::exchange(last_form_, advice->option.per) != advice->option.per) sizes_.clear();
+
+    const std::string& key = run.job.name.value_or("");
+    Name* name = names_.size() < most_remembered || names_.contains(key) ? &names_[key] : nullptr;
+    if (name != nullptr && !run.kills.any()) note_request(run, *name);
+    if (!advice->is_minimum) replace_kills(run);
+
+    Highest its = in_every_form(run, *advice);
+    if (advice->was_too_small) {
+        add_kill(run, std::move(its));
+    } else if (cut_short) {
+        const bool idle = run.ending == RunEnding::timed_out && run.trend() == Trend::flat &&
+                          run.whole && !advice->is_doubtful && !run.kills.any();
+        CutShort& runs = idle ? idle_ : cut_short_;
+        if (!run.measured()) its.need = {};  // which does not show how far it got
+        runs.kept.add(its);
+        if (run.measured()) runs.so_far.add(in_every_form(run, taken_as_complete(*advice)));
+    } else if (!run.measured() && name != nullptr) {
+        (name->stock ? *name->stock : name->stock.emplace()).add(its);
     } else {
         settled_.add(its);
-        replace_kills(run);
+        if (name != nullptr) name->was_measured = true;
+        if (!keeps_spreads_) return true;
+        SizeClass& size = sizes_[advice->option.size];
+        ++size.runs;
+        size.unit_hours += units_in_all(run.allocation, last_form_) *
+                           hours_in(std::max<Milliseconds>(run.allocation.elapsed, 1s));
     }
+    return true;
 }
 
-void Series::add_kill(const JobRecord& run, const Advice& advice, Highest its) {
-    if (kills_.size() >= most_replaceable_kills) return settled_.add(its);
+// A program can fail for want of memory without being killed, if it looks at its limit. That shows
+// only in a run with more that passed.
+void Series::note_request(const Run& run, Name& name) {
+    const Bytes request = request_on_node(run);
+    if (run.failed_without_kill()) {
+        keep_larger(name.largest_failed, request);
+        if (failed_requests_.size() < most_remembered) failed_requests_[run.job.id] = request;
+    }
+    if (run.ending != RunEnding::completed || request == Bytes{}) return;
+    if (!name.least_passed || request < name.least_passed->by_form.front().advice.mem) {
+        name.least_passed = keeping_request(run);
+    }
+    const auto failed = failed_requests_.extract(run.job.id);
+    if (failed && failed.mapped() < request) settled_.add(keeping_request(run));
+}
 
-    // It is an srun's option that has to rise, so a success need not ask for more for the job.
+void Series::add_kill(const Run& run, Highest its) {
+    if (kills_.size() >= most_remembered) return settled_.add(its);
+
+    // If it is an srun's option that has to rise, a success need not ask for more for the job.
     // Otherwise the job had filled most of its request, whatever a stock plugin's last poll saw.
-    const Bytes request = advice.basis == Basis::step_killed ? Bytes{} : mean_request(*run.account);
-    if (run.account->gatherer != Gatherer::highwater) keep_larger(its.need, scaled(request, 0.75));
-    kills_[{run.facts().name.value_or(""), run.facts().array_task, request}].add(its);
+    const bool only_step = run.killed_by_step_option() && !run.killed_by_request();
+    const Bytes request = only_step ? Bytes{} : request_on_node(run);
+    if (run.measurer < Measurer::samples) its.need = scaled(request, 0.75);
+    if (run.heap_follows_limit && !run.kills.any()) its.need = {};
+    kills_[{run.job.name.value_or(""), run.job.array_task, request}].add(its);
 }
 
 // A success stands in for a killed run if it had more memory, and got at least as far. One that
 // needed less was given other work.
-void Series::replace_kills(const JobRecord& success) {
+void Series::replace_kills(const Run& success) {
     if (kills_.empty()) return;
-    const std::string name = success.facts().name.value_or("");
-    const auto task = success.facts().array_task;
-    const Bytes need = estimate_of(success.largest().usage).value_or(Bytes{});
-    const auto end = kills_.lower_bound({name, task, mean_request(*success.account)});
+    const std::string name = success.job.name.value_or("");
+    const auto task = success.job.array_task;
+    const Bytes need = success.need.value_or(Need{}).estimate;
+    const auto end = kills_.lower_bound({name, task, request_on_node(success)});
     for (auto kill = kills_.lower_bound({name, task, Bytes{}}); kill != end;) {
         const bool replaced = need >= kill->second.need;
         if (replaced) counts_.replaced_kills += kill->second.runs;
@@ -158,22 +191,79 @@ void Series::replace_kills(const JobRecord& success) {
     }
 }
 
-std::optional<SeriesAdvice> Series::advice() const {
-    Highest highest = settled_;
-    for (const auto& [kill, its] : kills_) highest.add(its);
-    const bool went_further = cut_short_.need > scaled(highest.need, 1.1) + mib(2);
-    highest.add(highest.runs == 0 || went_further ? cut_short_ : cut_short_so_far_);
-    if (highest.runs == 0) return std::nullopt;
-    return highest.by_form.at(last_form_);
+std::uint64_t Series::idle_timeouts() const {
+    return idle_.kept.runs >= fewest_idle_timeouts ? idle_.kept.runs : 0;
 }
 
-const Spread& Series::needs() const { return needs_.count() > 0 ? needs_ : needs_so_far_; }
+std::optional<SeriesAdvice> Series::advice() const {
+    Highest highest = settled_;
+    CutShort cut_short = cut_short_;
+    if (idle_timeouts() > 0) {
+        highest.add(idle_.so_far);
+    } else {
+        cut_short.kept.add(idle_.kept);
+        cut_short.so_far.add(idle_.so_far);
+    }
+    for (const auto& [kill, its] : kills_) highest.add(its);
+    for (const auto& [key, name] : names_) {
+        if (name.stock && !name.was_measured) highest.add(*name.stock);
+    }
+    const bool went_further = cut_short.kept.need > scaled(highest.need, 1.1) + mib(2);
+    highest.add(highest.runs == 0 || went_further ? cut_short.kept : cut_short.so_far);
+    if (highest.runs == 0) return std::nullopt;
+
+    for (const auto& [key, name] : names_) {
+        const auto mem_of = [](const Highest& of) { return of.by_form.front().advice.mem; };
+        if (name.least_passed && mem_of(highest) <= name.largest_failed &&
+            name.largest_failed < mem_of(*name.least_passed)) {
+            highest = *name.least_passed;
+        }
+    }
+    return highest.by_form.at(index_of(last_form_));
+}
+
+// Each retry doubles the request, and a killed run is taken to waste its whole time.
+std::optional<RetryOffer> Series::retry_offer() const {
+    const auto highest = advice();
+    if (!highest || highest->advice.is_minimum || highest->advice.is_doubtful) return std::nullopt;
+    constexpr unsigned most_doublings = 3;
+    const Bytes for_all = highest->advice.option.size;
+    SizeClass all;
+    for (const auto& [size, runs] : sizes_)
+        all = {all.runs + runs.runs, all.unit_hours + runs.unit_hours};
+
+    std::optional<RetryOffer> best;
+    const double for_all_gib_hours = ratio(for_all, gib(1)) * all.unit_hours;
+    for (const auto& [first, ignored] : sizes_) {
+        RetryOffer offer{{last_form_, first}, 0, for_all_gib_hours};
+        for (const auto& [size, runs] : sizes_) {
+            Bytes reserved = first;
+            for (Bytes asked = first; asked < size; reserved += asked) asked = asked * 2;
+            offer.freed_gib_hours -= ratio(reserved, gib(1)) * runs.unit_hours;
+            if (size > first) offer.retried_runs += runs.runs;
+        }
+        const bool worth_it = offer.retried_runs > 0 && offer.retried_runs * 4 <= all.runs &&
+                              first * (1U << most_doublings) >= for_all &&
+                              offer.freed_gib_hours >= for_all_gib_hours / 5;
+        if (worth_it && (!best || offer.freed_gib_hours > best->freed_gib_hours)) best = offer;
+    }
+    return best;
+}
+
+const Spread& Series::needs() const {
+    if (needs_.count() > 0) return needs_;
+    return needs_so_far_.count() > 0 ? needs_so_far_ : stock_needs_;
+}
 
 std::optional<double> Series::freed_gib_hours() const {
     const auto highest = advice();
     if (!highest || requested_gib_hours_ <= 0) return std::nullopt;
     const MemoryOption& option = highest->advice.option;
-    return requested_gib_hours_ - ratio(option.size, gib(1)) * unit_hours_.at(option.per);
+    const double freed =
+        requested_gib_hours_ - ratio(option.size, gib(1)) * unit_hours_.at(index_of(option.per));
+
+    // The two sums are rounded differently.
+    return std::abs(freed) < requested_gib_hours_ * 1e-9 ? 0 : freed;
 }
 
 }  // namespace highwater

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "common/advice/advice.hpp"
-#include "common/advice/room.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater {
@@ -36,19 +35,24 @@ Bytes with_margin(Bytes largest, Bytes median, Bytes request, std::size_t runs) 
     return scaled(largest, 1.05) + mib(64) + for_spread + for_doubt;
 }
 
-// The adviser's figure before headroom and rounding, which the margin takes the place of. So it has
-// room for slurmstepd and for mapped files.
-Bytes bare_size(const JobRecord& run, const JobShape& shape) {
-    Bytes size;
-    for (const Record& node : run.nodes) {
-        const auto least = node.least_request ? node.least_request : least_request_of(node);
-        if (!least) continue;
-        const bool per_cpu = node.job.requested_per_cpu && least->per_unit;
-        const Bytes most =
-            std::max(least->per_node, per_cpu ? *least->per_unit * shape.cpus_per_node() : Bytes{});
-        keep_larger(size, scaled(most, 100.0 / (100 + node.headroom_percent)));
+// A program can fail for want of memory without being killed, if it looks at its limit. That shows
+// only in a run with more that passed. The size then stays at what passed or, if other runs have
+// done with as little, at twice what failed.
+Bytes size_after_failure(const PastRun& failed, const std::deque<PastRun>& runs) {
+    std::optional<Bytes> passed;
+    bool passed_with_as_little = false;
+    bool passed_when_run_again = false;
+    for (const PastRun& run : runs) {
+        if (!run.completed) continue;
+        if (run.request <= failed.request) {
+            passed_with_as_little = true;
+            continue;
+        }
+        passed = std::min(run.request, passed.value_or(run.request));
+        if (run.job == failed.job) passed_when_run_again = true;
     }
-    return size;
+    if (!passed || (passed_with_as_little && !passed_when_run_again)) return {};
+    return passed_with_as_little ? std::min(*passed, failed.request * 2) : *passed;
 }
 
 }  // namespace
@@ -72,25 +76,38 @@ std::string name_family(std::string_view name) {
     return family.find_first_not_of("#-_. ") == std::string::npos ? "" : family;
 }
 
-std::optional<PastRun> past_run(const JobRecord& run, const JobShape& shape) {
-    const auto advice = advise(run);
-    if (!advice || run.running) return std::nullopt;
+std::optional<PastRun> past_run(const Run& run, const JobShape& shape, Policy policy) {
+    policy.headroom_percent = 0;  // the margin takes its place
+    const auto advice = advise(run, policy);
+    if (!advice || run.ending == RunEnding::running) return std::nullopt;
+
+    PastRun past{name_family(run.job.name.value_or("")), shape, run.job.id, {}};
+    const bool by_cpu = advice->option.per == Per::cpu;
+    past.need = std::max(advice->least.per_node,
+                         by_cpu ? *advice->least.per_unit * shape.cpus_per_node() : Bytes{});
 
     // A kill hides the need, and doubtful figures do too. Then the advice stands in for it.
-    const bool killed = advice->basis >= Basis::step_killed;
-    const bool doubtful = advice->basis > Basis::upper_bound && !advice->is_minimum();
-    return PastRun{name_family(run.facts().name.value_or("")), shape, run.facts().id,
-                   killed || doubtful ? advice->mem : bare_size(run, shape), !advice->is_minimum()};
+    past.measured = run.measured() || advice->was_too_small;
+    if (past.measured && (advice->was_too_small || advice->is_doubtful)) past.need = advice->mem;
+    if (!past.measured) past.need = run.need.value_or(Need{}).estimate;
+
+    past.idle = run.ending == RunEnding::timed_out && run.trend() == Trend::flat &&
+                advice->reason == Reason::unfinished;
+    past.completed = !advice->is_minimum || past.idle;
+    past.request = run.job.requested.value_or(Bytes{});
+    past.failed = run.failed_without_kill();
+    return past;
 }
 
 void PastRuns::add(PastRun run) {
-    if (run.family.empty()) return;
+    if (run.family.empty() || !run.measured) return;
     auto& runs = kinds_[{run.family, run.shape.nodes, run.shape.cpus}];
 
     // A job that was requeued and then completed has shown what it needs.
     if (run.completed) {
-        std::erase_if(runs,
-                      [&](const PastRun& old) { return !old.completed && old.job == run.job; });
+        std::erase_if(runs, [&](const PastRun& old) {
+            return !old.completed && !old.failed && old.job == run.job;
+        });
     }
     runs.push_back(std::move(run));
     if (runs.size() > latest) runs.pop_front();
@@ -103,22 +120,34 @@ Sizing PastRuns::size(const std::string& family, const JobShape& shape,
     if (kind == kinds_.end()) return sizing;
 
     std::vector<Bytes> needs;
+    Bytes floor;
+    bool any_idle = false;
     for (const PastRun& run : kind->second) {
         if (run.shape.tasks && shape.tasks && run.shape.tasks != shape.tasks) continue;
         keep_larger(sizing.largest, run.need);
+        keep_larger(any_idle, run.idle);
         if (run.completed) needs.push_back(run.need);
+        if (const Bytes least = run.failed ? size_after_failure(run, kind->second) : Bytes{};
+            least > floor) {
+            floor = least;
+            sizing.failed_with = run.request;
+        }
     }
     sizing.runs = needs.size();
-    if (needs.size() < fewest) return sizing;
+    const bool few = needs.size() < fewest;
+    if (needs.empty() || (few && any_idle)) return sizing;
 
     const auto median = needs.begin() + std::ssize(needs) / 2;
     std::ranges::nth_element(needs, median);
     const std::uint32_t units = request.per == Per::cpu ? shape.cpus_per_node() : 1;
-    const Bytes on_node = with_margin(sizing.largest, *median, request.size * units, needs.size());
-    const Bytes size = rounded_up(on_node / units, mib(1));
+    const Bytes on_node =
+        few ? sizing.largest * 3 + gib(1)
+            : with_margin(sizing.largest, *median, request.size * units, needs.size());
+    if (floor <= on_node) sizing.failed_with.reset();
+    const Bytes size = rounded_up(std::max(on_node, floor) / units, mib(1));
 
     // A small saving is not worth the risk of a kill.
-    if (size <= scaled(request.size, 0.8)) sizing.option.size = size;
+    if (size <= scaled(request.size, few ? 0.5 : 0.8)) sizing.option.size = size;
     return sizing;
 }
 

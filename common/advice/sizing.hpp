@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "common/record/job_record.hpp"
+#include "common/facts/run.hpp"
 
 namespace highwater {
 
@@ -31,24 +31,31 @@ struct PastRun {
     std::uint32_t job = 0;
     Bytes need;             // on a node, without headroom
     bool completed = true;  // if not, it may have needed more
+    Bytes request = {};     // on a node
+    bool failed = false;    // without a kill, so perhaps because it looked at its limit
+    bool measured = true;   // a stock plugin's figure counts for nothing, unless there was a kill
+    bool idle = false;      // it counts as completed since it sat flat until its time limit
 
     static auto fields(auto& self) {
-        return std::tie(self.family, self.shape, self.job, self.need, self.completed);
+        return std::tie(self.family, self.shape, self.job, self.need, self.completed, self.request,
+                        self.failed, self.measured, self.idle);
     }
 };
 
 // Missing if the adviser has nothing to say about the run.
-std::optional<PastRun> past_run(const JobRecord& run, const JobShape& shape);
+std::optional<PastRun> past_run(const Run& run, const JobShape& shape, Policy policy);
 
 struct Sizing {
     MemoryOption option;  // the request itself, if that stands
     std::size_t runs = 0;
-    Bytes largest;  // of their needs
+    Bytes largest;                          // of their needs
+    std::optional<Bytes> failed_with = {};  // a request that keeps the size up
 };
 
 class PastRuns {
 public:
-    static constexpr std::size_t fewest = 3;    // that must have completed
+    static constexpr std::size_t fewest =
+        3;  // for the full rule; with fewer, only a gross excess is cut
     static constexpr std::size_t latest = 200;  // that count, of each kind
 
     // Takes runs from the oldest to the newest.

@@ -5,17 +5,20 @@
 namespace highwater {
 namespace {
 
-std::optional<double> share_needed(const JobRecord& run, const std::optional<Advice>& advice) {
-    // The kill proves that the request was full, whatever a stock plugin's last poll saw.
-    if (advice && advice->basis == Basis::killed) return 1;
+// A stock plugin first polls as a task starts. If it saw no more than a shell holds, the job may
+// well have ended before the next poll.
+constexpr Bytes least_believable_stock_figure = mib(16);
 
-    const JobAccount& account = *run.account;
-    const Record& node = run.fullest();
-    if (!node.usage.need || node.job.requested <= Bytes{} || account.between_polls ||
-        account.measured_nodes < account.nodes) {
+std::optional<double> share_needed(const Run& run) {
+    // The kill proves that the request was full, whatever a stock plugin's last poll saw.
+    if (run.killed_by_request()) return 1;
+
+    const auto& node = run.fullest;
+    if (!node || node->share <= Bytes{} || run.measured_nodes < run.allocation.nodes ||
+        (!run.measured() && node->need < least_believable_stock_figure)) {
         return std::nullopt;
     }
-    return std::min(1.0, ratio(node.usage.need->estimate, *node.job.requested));
+    return std::min(1.0, ratio(node->need, *node->share));
 }
 
 }  // namespace
@@ -25,6 +28,7 @@ Waste& Waste::operator+=(const Waste& other) {
     oom_jobs += other.oom_jobs;
     measured_jobs += other.measured_jobs;
     stock_jobs += other.stock_jobs;
+    history_jobs += other.history_jobs;
     whole_node_jobs += other.whole_node_jobs;
     requested += other.requested;
     needed += other.needed;
@@ -34,22 +38,21 @@ Waste& Waste::operator+=(const Waste& other) {
     return *this;
 }
 
-Waste waste_of(const JobRecord& run, const std::optional<Advice>& advice, bool whole_nodes) {
-    const JobAccount& account = *run.account;
-    const double reserved = ratio(account.memory.value_or(Bytes{}), gib(1)) *
-                            in_seconds(account.elapsed) / in_seconds(1h);
-    Waste waste{.jobs = 1, .oom_jobs = run.out_of_memory() ? 1U : 0U};
-    const auto share = share_needed(run, advice);
-    if (!share || !account.memory) {
+Waste waste_of(const Run& run, bool whole_nodes) {
+    const Allocation& allocation = run.allocation;
+    const double reserved = ratio(allocation.memory.value_or(Bytes{}), gib(1)) *
+                            in_seconds(allocation.elapsed) / in_seconds(1h);
+    Waste waste{.jobs = 1, .oom_jobs = run.kills.any() ? 1U : 0U};
+    const auto share = share_needed(run);
+    if (!share || !allocation.memory) {
         waste.unmeasured = reserved;
         return waste;
     }
     waste.measured_jobs = 1;
     waste.requested = reserved;
     waste.needed = reserved * *share;
-
-    // Once a site has changed to Highwater, its older rows are of unknown origin.
-    if (account.gatherer == Gatherer::stock || account.gatherer == Gatherer::unknown) {
+    waste.history_jobs = run.from_history ? 1 : 0;
+    if (!run.measured()) {
         waste.stock_jobs = 1;
         waste.stock_requested = reserved;
     }

@@ -1,7 +1,7 @@
 // Memory that runs reserved and did not need, as sums that can be added up in any grouping.
 #pragma once
 
-#include "common/advice/advice.hpp"
+#include "common/facts/run.hpp"
 
 namespace highwater {
 
@@ -11,7 +11,8 @@ struct Waste {
     std::uint64_t jobs = 0;
     std::uint64_t oom_jobs = 0;
     std::uint64_t measured_jobs = 0;
-    std::uint64_t stock_jobs = 0;  // measured by one of Slurm's own plugins
+    std::uint64_t stock_jobs = 0;    // measured by one of Slurm's own plugins
+    std::uint64_t history_jobs = 0;  // whose figures are from the history
     std::uint64_t whole_node_jobs = 0;
 
     double requested = 0;
@@ -25,8 +26,8 @@ struct Waste {
     Waste& operator+=(const Waste& other);
 };
 
-// For a run from accounting that has ended. A request has to cover the peak on the fullest node,
+// For a run that has ended. A request has to cover the peak on the fullest node,
 // so the run needed that share of all its memory for all its time.
-Waste waste_of(const JobRecord& run, const std::optional<Advice>& advice, bool whole_nodes);
+Waste waste_of(const Run& run, bool whole_nodes);
 
 }  // namespace highwater

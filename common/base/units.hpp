@@ -76,6 +76,10 @@ constexpr Bytes rounded_up(Bytes size, Bytes step) {
     return step * ((size + Bytes{step.count - 1}).count / step.count);
 }
 
+constexpr Bytes divided_up(Bytes size, std::uint64_t parts) {
+    return rounded_up(size, Bytes{parts}) / parts;
+}
+
 // The sum of what is known. It is unknown only when both parts are.
 template <class T>
 constexpr std::optional<T> sum_of_known(const std::optional<T>& one,

@@ -23,18 +23,6 @@ constexpr bool is_vector = false;
 template <class T>
 constexpr bool is_vector<std::vector<T>> = true;
 
-template <class T>
-constexpr bool is_plain = std::is_scalar_v<T> || std::is_same_v<T, std::string> ||
-                          std::is_same_v<T, Bytes> || std::is_same_v<T, Microseconds>;
-template <class T>
-constexpr bool is_plain<std::optional<T>> = is_plain<T>;
-
-void write_need(auto& key, const std::optional<Need>& need) {
-    key("need_bytes", need ? std::optional(need->estimate) : std::nullopt);
-    key("need_low_bytes", need ? std::optional(need->low) : std::nullopt);
-    key("need_high_bytes", need ? need->high : std::nullopt);
-}
-
 // The timeline is most of a record, so its points are rows rather than objects.
 template <class Point>
 auto columns_of(Point& point) {
@@ -66,7 +54,7 @@ public:
         } else {
             Writer writer;
             keys(writer, value);
-            return std::move(writer.object_);
+            return writer.take();
         }
     }
 
@@ -85,7 +73,11 @@ public:
         (*this)(key, value);
     }
 
-    void need(const std::optional<Need>& need) { write_need(*this, need); }
+    void need(const std::optional<Need>& need) {
+        (*this)("need_bytes", need ? std::optional(need->estimate) : std::nullopt);
+        (*this)("need_low_bytes", need ? std::optional(need->low) : std::nullopt);
+        (*this)("need_high_bytes", need ? need->high : std::nullopt);
+    }
 
     void rows(const char* key, const std::vector<Moment>& points) {
         Json& rows = object_[key] = Json::array();
@@ -95,125 +87,11 @@ public:
         }
     }
 
-    [[nodiscard]] std::string line() const {
-        return object_.dump(-1, ' ', true, Json::error_handler_t::replace);
-    }
+    [[nodiscard]] Json take() { return std::move(object_); }
 
 private:
     Json object_ = Json::object();
 };
-
-// Takes the same keys as Writer, and keeps those that a shell variable can hold.
-class PlainWriter {
-public:
-    std::vector<std::pair<std::string, std::string>> values;
-
-    template <class T>
-    void operator()(const char* key, const T& value) {
-        if constexpr (is_plain<T>) values.emplace_back(key, text_of(Writer::encode(value)));
-    }
-    void operator()(const char* key, const std::vector<StepRecord>& steps) {
-        add_names(key, steps, &StepRecord::id);
-    }
-    void operator()(const char* key, const std::vector<OomVictim>& victims) {
-        add_names(key, victims, &OomVictim::name);
-    }
-    void required(const char* key, const auto& value) { (*this)(key, value); }
-    void derived(const char* key, const auto& value) { (*this)(key, value); }
-    void need(const std::optional<Need>& need) { write_need(*this, need); }
-    void rows(const char* /*key*/, const std::vector<Moment>& /*points*/) {}
-
-private:
-    static std::string text_of(const Json& value) {
-        if (value.is_null()) return "";
-        return value.is_string() ? value.get<std::string>() : value.dump();
-    }
-
-    template <class T>
-    void add_names(const char* key, const std::vector<T>& items, std::string T::*name) {
-        std::vector<std::string> names;
-        names.reserve(items.size());
-        for (const T& item : items) names.push_back(item.*name);
-        values.emplace_back(key, joined(names, " "));
-    }
-};
-
-// The record that stands for the job, with the kills on all its nodes. For a step, it is that of
-// the step's node, with the step's figures.
-Record exported_record(const JobExport& shown) {
-    Record record = shown.job.largest();
-    if (const StepRecord* step = shown.step) {
-        for (const Record& node : shown.job.nodes) {
-            if (node.step(step->id) == step) record = node;
-        }
-        record.usage = step->usage;
-        record.steps = {*step};
-        return record;
-    }
-    auto& victims = record.usage.oom_victims;
-    for (const Record& node : shown.job.nodes) {
-        if (node.job.node == record.job.node) continue;
-        record.usage.oom_kills = sum_of_known(record.usage.oom_kills, node.usage.oom_kills);
-        victims.insert(victims.end(), node.usage.oom_victims.begin(), node.usage.oom_victims.end());
-    }
-    victims.resize(std::min(victims.size(), most_victims));
-    return record;
-}
-
-struct NodeSummary {
-    const Record* node;
-};
-
-void keys(auto& key, const NodeSummary& summary) {
-    const Record& node = *summary.node;
-    key("node", node.job.node);
-    key.need(node.usage.need);
-    key("requested_bytes", node.job.requested);
-    key("peak_process", node.usage.peak_process);
-    key("peak_step", node.peak_step);
-    key("oom_kills", node.usage.oom_kills);
-    key("oom_victims", node.usage.oom_victims);
-}
-
-// Every key is present whatever the origin, for the sake of scripts under `set -u`.
-void write_export(auto& key, const JobExport& shown) {
-    const StepRecord* step = shown.step;
-    const Record record = exported_record(shown);
-    keys(key, record);
-    keys(key, shown.suggestion);
-
-    std::optional<std::string> state;
-    std::optional<bool> out_of_memory;
-    bool upper_bound = false;
-    const auto& account = shown.job.account;
-    if (step != nullptr && step->account) {
-        state = step->account->state;
-        upper_bound = step->account->tasks > step->account->nodes;
-    } else if (account && step == nullptr) {
-        state = account->state;
-        upper_bound = account->need_is_upper_bound;
-    }
-    if (account || record.usage.oom_kills) {
-        out_of_memory = step != nullptr ? step->out_of_memory() : shown.job.out_of_memory();
-    }
-    key("origin", shown.origin);
-    key("running", shown.job.running);
-    key("need_is_upper_bound", upper_bound);
-    key("step", step != nullptr ? std::optional(step->id) : std::nullopt);
-    key("state", state);
-    key("node_list", account ? std::optional(account->node_list) : std::nullopt);
-    const bool from_accounting = shown.origin == "accounting";
-    key("gatherer", account && from_accounting ? std::optional(account->gatherer) : std::nullopt);
-    key("out_of_memory", out_of_memory);
-
-    std::vector<NodeSummary> nodes;
-    for (const Record& node : shown.job.nodes) {
-        if (!from_accounting) nodes.push_back({&node});
-    }
-    key("fullest_node", shown.job.fullest().job.node);
-    key("imbalance", shown.job.imbalance());
-    key("nodes", nodes);
-}
 
 struct Damaged {
     const char* key;
@@ -375,24 +253,16 @@ private:
 
 }  // namespace
 
-std::string to_json(const Record& record, const Suggestion& suggestion) {
+Json json_object(const Record& record, const Suggestion& suggestion) {
     Writer writer;
     keys(writer, record);
     keys(writer, suggestion);
-    return writer.line();
+    if (!record.least_request) writer("least_request", suggestion.least);
+    return writer.take();
 }
 
-std::string to_json(const JobExport& shown) {
-    Writer writer;
-    write_export(writer, shown);
-    return writer.line();
-}
-
-std::vector<std::pair<std::string, std::string>> plain_values(const JobExport& shown) {
-    PlainWriter writer;
-    write_export(writer, shown);
-    std::erase_if(writer.values, [](const auto& value) { return value.first == "memory_stat"; });
-    return std::move(writer.values);
+std::string to_json(const Record& record, const Suggestion& suggestion) {
+    return json_object(record, suggestion).dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
 Result<Record> parse_record(std::string_view json) {

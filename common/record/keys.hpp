@@ -6,7 +6,7 @@
 #include <concepts>
 #include <string_view>
 
-#include "common/record/job_record.hpp"
+#include "common/record/record.hpp"
 
 namespace highwater {
 
@@ -15,15 +15,12 @@ constexpr std::array<std::string_view, 3> scope_names{"step", "job", "node"};
 constexpr std::array<std::string_view, 2> measured_by_names{"samples", "probe"};
 constexpr std::array<std::string_view, 3> form_names{"node", "cpu", "gpu"};
 constexpr std::array<std::string_view, 3> ending_names{"completed", "cancelled", "failed"};
-constexpr std::array<std::string_view, 4> gatherer_names{"highwater", "highwater-pss", "stock",
-                                                         "unknown"};
 
 constexpr const auto& names_of(MeasuredBy /*any*/) { return measured_by_names; }
 constexpr const auto& names_of(Source /*any*/) { return source_names; }
 constexpr const auto& names_of(OomScope /*any*/) { return scope_names; }
 constexpr const auto& names_of(Per /*any*/) { return form_names; }
 constexpr const auto& names_of(Ending /*any*/) { return ending_names; }
-constexpr const auto& names_of(Gatherer /*any*/) { return gatherer_names; }
 
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {
@@ -127,12 +124,6 @@ void keys(auto& key, A<StepRecord> auto& step) {
     key("remote_numa_bytes", step.remote_numa);
     key("processes", step.processes);
     key("tasks", step.tasks);
-    if (!step.account) return;
-    key.derived("state", step.account->state);
-    key.derived("out_of_memory", step.out_of_memory());
-    key.derived("need_is_upper_bound", step.account->tasks > step.account->nodes);
-    key.derived("task_count", step.account->tasks);
-    key.derived("largest_task_bytes", step.account->largest_task);
 }
 
 void keys(auto& key, A<JobFacts> auto& job) {
@@ -151,6 +142,24 @@ void keys(auto& key, A<JobFacts> auto& job) {
     key("requested_bytes", job.requested);
     key("requested_per_cpu_bytes", job.requested_per_cpu);
     key("requested_per_gpu_bytes", job.requested_per_gpu);
+}
+
+void keys(auto& key, A<Footprint> auto& footprint) {
+    key.required("held_bytes", footprint.held);
+    key.required("most_bytes", footprint.most);
+}
+
+void keys(auto& key, A<JobFootprint> auto& footprint) {
+    key.required("node", footprint.node);
+    key("unit", footprint.unit);
+}
+
+void keys(auto& key, A<Policy> auto& policy) {
+    key("headroom_percent", policy.headroom_percent);
+    key("allowed_ram_percent", policy.allowed_ram_percent);
+    key("vsize_percent", policy.vsize_percent);
+    key("over_memory_kill", policy.over_memory_kill);
+    key("schedules_memory", policy.schedules_memory);
 }
 
 void keys(auto& key, A<LeastRequest> auto& least) {
@@ -177,7 +186,8 @@ void keys(auto& key, A<Record> auto& record) {
     key.derived("stale", record.stale());
     key("least_request", record.least_request);
     key("may_write_to_network", record.may_write_to_network);
-    key("headroom_percent", record.headroom_percent);
+    key("footprint", record.footprint);
+    keys(key, record.policy);
     key("stepd_bytes", record.stepd);
     keys(key, record.usage);
     key("peak_step", record.peak_step);

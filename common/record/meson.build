@@ -1,5 +1,5 @@
 common_sources += files(
-  'job_record.cpp',
+  'footprint.cpp',
   'json.cpp',
   'record.cpp',
   'trace.cpp',

@@ -96,15 +96,13 @@ void merge_usage(Usage& usage, const Usage& other) {
     usage.timeline = timeline.points();
 }
 
-// A measured step that comes without the figure, from an older release, leaves it unknown.
-void merge_least_request(Record& record, const Record& other) {
-    auto& least = record.least_request;
+// A measured step that comes without a footprint, from an older release, leaves it unknown.
+void merge_footprint(Record& record, const Record& other) {
     if (!other.usage.need) return;
-    if (!record.usage.need || !other.least_request) {
-        least = other.least_request;
-    } else if (least) {
-        keep_larger(least->per_node, other.least_request->per_node);
-        keep_larger(least->per_unit, other.least_request->per_unit);
+    if (!record.usage.need || !other.footprint) {
+        record.footprint = other.footprint;
+    } else if (record.footprint) {
+        record.footprint->cover(*other.footprint);
     }
 }
 
@@ -138,9 +136,8 @@ Ending ending_of(int wait_status) {
     return cancelled ? Ending::cancelled : Ending::failed;
 }
 
-bool StepRecord::out_of_memory() const {
-    return usage.oom_kills > 0U ||
-           (account && (account->oom_scope || account->state == "OUT_OF_MEMORY"));
+bool is_srun(std::string_view step) {
+    return step != "batch" && step != "extern" && step != "interactive";
 }
 
 std::optional<MemoryOption> JobFacts::option() const {
@@ -212,7 +209,8 @@ void merge_into(Record& record, Record other) {
     fill_in(record.cgroup, other.cgroup);
     keep_larger(record.may_write_to_network, other.may_write_to_network);
     merge_facts(record.job, other.job);
-    merge_least_request(record, other);
+    merge_footprint(record, other);
+    record.least_request.reset();
     merge_peak_process(record, other);
     merge_usage(record.usage, other.usage);
 

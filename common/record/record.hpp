@@ -10,6 +10,7 @@
 
 #include "common/model/memory.hpp"
 #include "common/model/process.hpp"
+#include "common/record/policy.hpp"
 #include "common/record/request.hpp"
 
 namespace highwater {
@@ -88,20 +89,8 @@ struct StepRequest {
     bool whole_job = false;  // its srun made the allocation, so there is no other step
 };
 
-// What Slurm's accounting adds about a step. Sizes are peaks.
-struct StepAccount {
-    std::string state;
-    std::uint32_t nodes = 1;
-    std::uint32_t tasks = 1;
-    std::optional<Bytes> largest_task;  // MaxRSS
-    std::optional<Bytes> all_tasks;     // the sum of every task's peak
-    std::optional<Bytes> job_on_node;   // the most that the whole job needed on one of its nodes
-    Bytes mapped_files_at_most;         // stands in where no node handed their size on
-    std::optional<OomScope> oom_scope;  // if it was killed, and a node could tell at which limit
-
-    // After a kill at the limit of its `own_option`: what the node worked out for that option.
-    std::optional<Bytes> least_own_option;
-};
+// Whether a step of this id was started by an srun that the job ran.
+bool is_srun(std::string_view step);
 
 struct StepRecord {
     std::string id;                   // "0", "batch", "extern" or "interactive"
@@ -116,9 +105,8 @@ struct StepRecord {
     std::vector<TaskRecord> tasks;
     StepRequest request;
     std::optional<Ending> ending;
-    std::optional<StepAccount> account;  // only in a record made from accounting
 
-    [[nodiscard]] bool out_of_memory() const;
+    [[nodiscard]] bool out_of_memory() const { return usage.oom_kills > 0U; }
 };
 
 // What Slurm says about the job.
@@ -148,9 +136,37 @@ struct JobFacts {
     [[nodiscard]] std::string id_text() const;
 };
 
-// The least that a job should ask for, headroom included but not yet rounded. The adviser works it
-// out from each step's own record, and the job's is the highest of these. Steps hand the same
-// figures to Slurm's accounting, which is why the advice is the same from either source.
+// How much had to fit under a memory limit.
+struct Footprint {
+    Bytes held;  // the need, slurmstepd, and what was pinned but charged to another cgroup
+    Bytes most;  // the same at the need's high bound, with the files that it kept using
+
+    void cover(const Footprint& other) {
+        keep_larger(held, other.held);
+        keep_larger(most, other.most);
+    }
+};
+
+// Raises a footprint to cover another. Either may be unknown.
+template <class T>
+void cover(std::optional<T>& kept, const std::optional<T>& other) {
+    if (kept && other) kept->cover(*other);
+    if (!kept) kept = other;
+}
+
+// Each step measures this while it runs, and the job's is the highest. Steps hand the same figures
+// to Slurm's accounting, which is why the advice is the same from either source.
+struct JobFootprint {
+    Footprint node;
+    std::optional<Footprint> unit;  // for each CPU or GPU, if the job asked that way
+
+    void cover(const JobFootprint& other) {
+        node.cover(other.node);
+        highwater::cover(unit, other.unit);
+    }
+};
+
+// The least that a job should ask for, headroom included but not yet rounded.
 struct LeastRequest {
     Bytes per_node;
     std::optional<Bytes> per_unit;  // for each CPU or GPU, if the job asked that way
@@ -170,8 +186,13 @@ struct Record {
     // It had dirty pages, on a node with NFS, Lustre or the like. They may have been for that.
     bool may_write_to_network = false;
 
-    unsigned headroom_percent = 10;
+    std::optional<JobFootprint> footprint;
+
+    // The site's policy when the record was written, and what that led to. They are kept for the
+    // record's readers, and are no facts about the run.
+    Policy policy;
     std::optional<LeastRequest> least_request;
+
     std::vector<StepRecord> steps;  // in order of their start
     std::uint64_t steps_omitted = 0;
 
@@ -179,12 +200,18 @@ struct Record {
     [[nodiscard]] bool partial() const;
     [[nodiscard]] bool stale() const;
 
+    // Whether the need is only the highest PSS that was sampled, so that nothing rules a spike out.
+    [[nodiscard]] bool by_sampled_pss() const {
+        return source == Source::pss && !usage.need.value_or(Need{}).high;
+    }
+
     // Null if the record does not list it.
     [[nodiscard]] const StepRecord* step(std::string_view id) const;
 };
 
 // The adviser's answer, as a record's JSON carries it. It is written, and never read back.
 struct Suggestion {
+    std::optional<LeastRequest> least;  // for a record that has no `least_request` yet
     std::optional<std::string> option;
     std::optional<std::uint64_t> mem_mib;
     std::optional<std::uint64_t> mem_per_cpu_mib;

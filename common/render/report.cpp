@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "common/advice/room.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/base/text.hpp"
 #include "common/render/advice_text.hpp"
+#include "common/render/headline.hpp"
 
 namespace highwater {
 namespace {
@@ -23,17 +24,21 @@ std::string shortened(std::string_view words, std::size_t width, Charset charset
 
 class Report {
 public:
-    Report(const Record& record, const StepRecord* step, Charset charset, bool running = false)
+    Report(const Record& record, const StepRecord* step, Charset charset)
         : record_(record),
           step_(step),
           usage_(step != nullptr ? step->usage : record.usage),
-          advice_(advise(JobRecord::of(record, running))),
-          charset_(charset) {}
+          run_(run_of(record)),
+          run_step_(step != nullptr ? run_.step(step->id) : nullptr),
+          charset_(charset) {
+        // A step reports as it ends, while the script or the session that started it goes on.
+        if (step != nullptr && is_srun(step->id)) run_.whole = !step->partial;
+        advice_ = advise_on_node(run_, record.policy);
+    }
 
     [[nodiscard]] Lines whole() const {
-        if (!usage_.need) return {subject() + ": its memory was not measured"};
-
-        Lines lines{headline()};
+        Lines lines{printable(headline_of(run_, run_step_), charset_)};
+        if (!usage_.need) return lines;
         add(lines, "killed", killed() ? kills() : "");
         const std::string advice = next_time();
         const Lines more = details(longest_report - lines.size() - (advice.empty() ? 0 : 1));
@@ -62,7 +67,8 @@ public:
     }
 
     [[nodiscard]] Lines on_kills() const {
-        Lines lines{fmt::format("{} ran out of memory: {}", subject(), kills())};
+        Lines lines{fmt::format("{} ran out of memory: {}",
+                                printable(subject_of(run_, run_step_), charset_), kills())};
         const Usage& full = hit_job_limit() ? record_.usage : usage_;
         add(lines, "just before", filling(full));
         if (full.need) {
@@ -82,33 +88,7 @@ private:
     [[nodiscard]] bool killed() const { return usage_.oom_kills > 0U; }
     [[nodiscard]] bool squeezed() const { return !killed() && cache_shortfall(record_.usage); }
     [[nodiscard]] bool hit_job_limit() const {
-        return step_ != nullptr && oom_scope_of(record_, *step_) == OomScope::job;
-    }
-    [[nodiscard]] bool on_many_nodes() const { return record_.job.node_count > 1U; }
-
-    [[nodiscard]] std::string subject() const {
-        const JobFacts& job = record_.job;
-        const std::string what = step_ != nullptr
-                                     ? fmt::format("step {}.{}", job.id_text(), step_->id)
-                                     : fmt::format("job {}", job.id_text());
-        const std::string others =
-            on_many_nodes() ? fmt::format(" (1 of {} nodes)", *job.node_count) : "";
-        return printable(fmt::format("{} on {}{}", what, job.node, others), charset_);
-    }
-
-    [[nodiscard]] std::string headline() const {
-        const Bytes need = usage_.need->estimate;
-        const bool unfinished =
-            step_ != nullptr ? step_->ending > Ending::completed : ended_early(record_);
-        std::string line = fmt::format("{} needed {}{}", subject(),
-                                       killed() || unfinished ? "at least " : "", size_text(need));
-        auto allowed = step_ != nullptr ? share_of(record_, *step_) : record_.job.requested;
-        if (!allowed) allowed = usage_.limit;
-        if (allowed > Bytes{}) {
-            line += fmt::format(", {:.0f}% of the {} requested", 100 * ratio(need, *allowed),
-                                mem_option_text(*allowed));
-        }
-        return line;
+        return run_step_ != nullptr && run_step_->kills.at_job_limit;
     }
 
     [[nodiscard]] std::string limit_of(const OomVictim& victim) const {
@@ -122,7 +102,9 @@ private:
                 }
             }
         }
-        return fmt::format("at the {}'s limit{}", victim.scope == OomScope::step ? "step" : "job",
+        std::string_view whose = victim.scope == OomScope::step ? "step's" : "job's";
+        if (record_.job.id == 0) whose = "cgroup's";
+        return fmt::format("at the {} limit{}", whose,
                            limit ? " of " + mem_option_text(*limit) : "");
     }
 
@@ -150,7 +132,7 @@ private:
     }
 
     [[nodiscard]] std::string at_peak() const {
-        if (!usage_.peak || record_.source == Source::pss) return {};
+        if (!usage_.peak || record_.by_sampled_pss()) return {};
         if (killed()) return filling(hit_job_limit() ? record_.usage : usage_);
         std::string text = breakdown_text(usage_.peak->held);
         if (usage_.huge_pages_peak > Bytes{}) {
@@ -168,7 +150,7 @@ private:
 
     // What filled the limit that was hit. The parts add up to it, whoever in the job held them.
     [[nodiscard]] std::string filling(const Usage& full) const {
-        if (!full.peak || record_.source == Source::pss) return {};
+        if (!full.peak || record_.by_sampled_pss()) return {};
         const Breakdown& held = full.peak->held;
         std::string text = breakdown_text(held);
         Bytes rest = full.limit.value_or(Bytes{}) - held.need();
@@ -178,9 +160,8 @@ private:
             rest = rest - part;
         };
         const bool job_is_full = &full == &record_.usage;
-        const bool at_limit = step_ != nullptr ? oom_scope_of(record_, *step_) != OomScope::node
-                                               : killed_by_request(record_);
-        if (at_limit) {
+        const Kills& kills = run_step_ != nullptr ? run_step_->kills : run_.kills;
+        if (kills.at_job_limit || kills.at_step_limit) {
             if (job_is_full) take(record_.stepd.value_or(Bytes{}), "slurmstepd");
             take(full.dirty_peak.value_or(Bytes{}), "files yet to be written");
             if (rest > full.limit.value_or(Bytes{}) / 20)
@@ -197,12 +178,23 @@ private:
         });
     }
 
+    // The list is from a scan. If that missed the peak, it would contradict the lines above it.
     [[nodiscard]] std::string largest() const {
         const StepRecord* step = main_step();
         if (step == nullptr) return {};
+        const auto& at_peak = step->usage.peak_process;
+        const auto same =
+            std::ranges::find(step->processes, at_peak ? at_peak->pid : 0, &ProcessRecord::pid);
+        const bool missed_peak =
+            at_peak
+                ? same == step->processes.end() || same->resident < scaled(at_peak->size, 0.95)
+                : step->usage.pss_peak < scaled(estimate_of(step->usage).value_or(Bytes{}), 0.9);
+        if (missed_peak) return {};
+
         Lines names;
         for (const ProcessRecord& process : step->processes) {
-            const Bytes size = process.pss.value_or(process.resident);
+            const bool made_peak = at_peak && process.pid == at_peak->pid;
+            const Bytes size = made_peak ? at_peak->size : process.pss.value_or(process.resident);
             if (names.size() == 3 || size < usage_.need->estimate / 20) break;
             names.push_back(
                 fmt::format("{} {}", printable(process.name, charset_), size_text(size)));
@@ -236,19 +228,18 @@ private:
     [[nodiscard]] std::string bounds() const {
         const Need& need = *usage_.need;
         if (!is_uncertain(need)) return {};
-        const char* why =
-            usage_.measured_by == MeasuredBy::probe
-                ? "memory freed with MADV_FREE may have been used again"
-            : usage_.charged_peak
-                ? "cache could have hidden a spike between samples; --mem-interval narrows this"
-                : "this kernel keeps no peak between samples; --mem-interval narrows this";
+        std::string why = usage_.charged_peak ? "cache could have hidden a spike between samples"
+                                              : "this kernel keeps no peak between samples";
+        if (record_.job.id != 0) why += "; --mem-interval narrows this";
+        if (usage_.measured_by == MeasuredBy::probe) {
+            why = "memory freed with MADV_FREE may have been used again";
+        }
         return fmt::format("{} to {}: {}", size_text(need.low), size_text(*need.high), why);
     }
 
     [[nodiscard]] std::string caveat() const {
         Lines notes;
-        if (record_.source == Source::pss)
-            notes.emplace_back("sampled PSS, which misses spikes and tmpfs");
+        if (record_.by_sampled_pss()) notes.emplace_back(caveat_of(Measurer::pss));
         if (step_ != nullptr ? step_->partial : record_.partial()) {
             notes.emplace_back("partial: a step had not ended when this was saved");
         }
@@ -259,33 +250,35 @@ private:
     }
 
     [[nodiscard]] std::string next_time() const {
-        if (on_many_nodes()) {
-            return fmt::format("'highwater show {}' weighs all its nodes once it has ended",
-                               record_.job.id_text());
-        }
-        if (!advice_) return {};
-        const bool one_of_several = step_ != nullptr && record_.steps.size() == 1 &&
-                                    step_->id != "batch" && step_->request.share &&
-                                    !step_->request.whole_job;
-        if (!one_of_several || advice_->is_minimum()) return advice_text(*advice_);
+        std::string text = next_time_text(run_, advice_, record_.policy);
+        const bool one_of_several = step_ != nullptr && step_->id != "batch" &&
+                                    step_->request.share && !step_->request.whole_job;
+        if (!one_of_several || !advice_ || advice_->is_minimum || run_.allocation.nodes > 1)
+            return text;
 
-        // This record has not seen the job's other steps.
-        if (const auto own = advise(record_, *step_))
+        if (const auto own = advise(run_, *run_step_, record_.policy)) {
             return option_text(own->option) + " for this srun";
-        return advice_text(*advice_) + " going by this step alone";
+        }
+        const auto steps = record_.steps_omitted +
+                           static_cast<std::uint64_t>(std::ranges::count_if(
+                               run_.steps, [](const RunStep& step) { return is_srun(step.id); }));
+        return text + (steps > 1 ? fmt::format(" covers all {} steps so far", steps)
+                                 : " going by this step alone");
     }
 
     const Record& record_;
     const StepRecord* step_;
     const Usage& usage_;
+    Run run_;
+    const RunStep* run_step_;
     std::optional<Advice> advice_;
     Charset charset_;
 };
 
 }  // namespace
 
-Lines report_lines(const Record& record, const StepRecord* step, Charset charset, bool running) {
-    return Report(record, step, charset, running).whole();
+Lines report_lines(const Record& record, const StepRecord* step, Charset charset) {
+    return Report(record, step, charset).whole();
 }
 
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
@@ -326,7 +319,8 @@ std::string peak_cause_text(const Record& record, const StepRecord* step, std::s
             "{} (pid {}, {})", shortened(process->command.value_or(process->name), width, charset),
             process->pid, size_text(process->size)));
     }
-    if (const StepRecord* its = step == nullptr ? step_at_peak(record) : nullptr) {
+    if (const StepRecord* its =
+            step == nullptr && record.job.id != 0 ? step_at_peak(record) : nullptr) {
         parts.push_back(step_text(*its, charset));
     }
     std::string text = joined(parts, " in ");

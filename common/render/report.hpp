@@ -13,9 +13,9 @@ using Lines = std::vector<std::string>;
 
 constexpr std::size_t longest_report = 10;
 
-// The report on one step, or with no step on the whole job. It includes any OOM kills.
-Lines report_lines(const Record& record, const StepRecord* step, Charset charset,
-                   bool running = false);
+// The report on one step, or with no step on the whole job. It includes any OOM kills. The advice
+// covers every step in the record, and goes by the record's own policy.
+Lines report_lines(const Record& record, const StepRecord* step, Charset charset);
 
 // Explains the step's OOM kills: all in the first line, then the breakdown and what to do.
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset);

@@ -7,12 +7,16 @@
 namespace highwater {
 
 std::string sizing_text(const Sizing& sizing, const MemoryOption& request) {
-    if (sizing.runs < PastRuns::fewest) {
+    if (sizing.runs < PastRuns::fewest && sizing.option == request) {
         return fmt::format("{} stands, with {} of the {} completed runs that it takes to lower it",
                            option_text(request), sizing.runs, PastRuns::fewest);
     }
-    const std::string evidence =
-        fmt::format("{} runs that would have fitted in {}", sizing.runs, size_text(sizing.largest));
+    std::string evidence = fmt::format("{} run{} that would have fitted in {}", sizing.runs,
+                                       sizing.runs == 1 ? "" : "s", size_text(sizing.largest));
+    if (sizing.failed_with) {
+        evidence +=
+            fmt::format(" and one that failed with {}", mem_option_text(*sizing.failed_with));
+    }
     if (sizing.option == request) {
         return fmt::format("{} stands, after {}", option_text(request), evidence);
     }

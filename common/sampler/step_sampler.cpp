@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/advice/room.hpp"
 #include "common/base/cpu_clock.hpp"
 #include "common/base/file.hpp"
 #include "common/kernel/proc.hpp"
+#include "common/record/footprint.hpp"
 #include "common/sampler/cgroup_sampler.hpp"
 
 namespace highwater {
@@ -180,7 +180,7 @@ Record StepSampler::record() {
 
     Record record;
     record.job = recording.job;
-    record.headroom_percent = setup_.settings.headroom_percent;
+    record.policy = setup_.policy;
     memory_->describe(record, step);
     if (record.usage.peak_process) record.peak_step = step.id;
     record.may_write_to_network =
@@ -188,8 +188,9 @@ Record StepSampler::record() {
         has_writable_network_mount(text_of(setup_.proc + "/self/mountinfo"));
     record.steps.push_back(std::move(step));
     raise_need_to_limit_hit(record);
+    record.footprint = measure_footprint(record);
     if (std::ranges::all_of(tasks_, &StepTask::ended)) {
-        record.least_request = least_request_ = settled(least_request_, least_request_of(record));
+        record.footprint = footprint_ = settled(footprint_, record.footprint);
     }
     return record;
 }

@@ -62,7 +62,7 @@ private:
     CheckpointSchedule checkpoints_;
     LimitWarning warning_;
 
-    std::optional<LeastRequest> least_request_;  // once the last task has exited
+    std::optional<JobFootprint> footprint_;  // once the last task has exited
     bool stale_ = false;
     bool changed_ = true;
     std::uint64_t published_version_ = 0;

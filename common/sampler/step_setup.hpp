@@ -30,6 +30,7 @@ struct Recording {
 
 struct StepSetup {
     Settings settings;
+    Policy policy;
     Log log;
     std::string helper_path;
     std::optional<Recording> recording;

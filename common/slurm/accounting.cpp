@@ -7,8 +7,7 @@
 
 #include "common/base/program.hpp"
 #include "common/base/text.hpp"
-#include "common/slurm/job_id.hpp"
-#include "common/slurm/sacct.hpp"
+#include "common/slurm/ended_runs.hpp"
 
 namespace highwater {
 namespace {
@@ -20,11 +19,11 @@ using Options = Sacct::Options;
 constexpr Text sluid_digits = "0123456789abcdefghjkmnpqrstvwxyz";
 
 // Above its ten lowest bits, a SLUID holds 42 of the time at which it was made, in milliseconds.
-std::int64_t second_of_sluid(Text sluid) {
+WallTime time_of_sluid(Text sluid) {
     std::uint64_t bits = 0;
     for (const char digit : lower_case(sluid.substr(1)))
         bits = bits << 5U | sluid_digits.find(digit);
-    return static_cast<std::int64_t>((bits >> 10U & 0x3ff'ffff'ffffU) / 1000);
+    return WallTime(1s * static_cast<std::int64_t>((bits >> 10U & 0x3ff'ffff'ffffU) / 1000));
 }
 
 // One job on one cluster.
@@ -32,48 +31,41 @@ using JobKey = std::pair<std::string, std::uint32_t>;
 
 class RunReader {
 public:
-    RunReader(const RunQuery& query, const SiteHabits& site,
-              const std::function<void(JobRecord&&)>& take)
-        : query_(query), site_(site), take_(take), unseen_(query.ids) {}
+    RunReader(const RunQuery& query, const SacctParser::Handler& take)
+        : query_(query), take_(take), unseen_(query.ids) {
+        if (query.user) filters_.push_back("--user=" + *query.user);
+    }
 
     Result<std::set<std::string>> read() {
-        auto done = resolve_ids();
-        if (!done) return fail(done.error());
-        if (ids_.empty() && !query_.ids.empty()) return unseen_;
+        const auto resolved = resolve_ids();
+        if (!resolved) return fail(resolved.error());
+        if (ids_.empty()) return unseen_;
 
-        Options chosen;
-        if (!ids_.empty()) chosen.push_back(jobs_option(ids_));
-        if (query_.names) chosen.push_back("--name=" + *query_.names);
-        if (query_.user) chosen.push_back("--user=" + *query_.user);
-        if (query_.since) {
-            chosen.push_back("--starttime=" + *query_.since);
-            done = read_straddling(chosen);
-        }
-        return done
-            .and_then([&] {
-                return read_runs(chosen,
-                                 [&](const JobKey& job) { return !straddling_.contains(job); });
-            })
-            .map([&] { return unseen_; });
+        Options options = filters_;
+        options.push_back(jobs_option(ids_));
+        const auto take = [&](SacctJob&& job) {
+            if (!was_asked_for(job)) return;
+            const auto& live = query_.with_running_steps;
+            if (job.running() && live && live->names(job.facts)) add_running_steps(job);
+            take_(std::move(job));
+        };
+        return sacct_.read_jobs(options, take).map([&] { return unseen_; });
     }
 
 private:
+    // A job's own row: `fields`, and then more.
     struct Listed {
+        static constexpr Text fields = "JobIDRaw,Submit,Cluster,";
+
         JobKey job;
-        std::uint32_t submitted = 0;
+        std::uint32_t submitted;
         std::string rest;
+
+        explicit Listed(const Sacct::Cells& cells)
+            : job(cells[2], parse_number<std::uint32_t>(cells[0]).value_or(0)),
+              submitted(parse_number<std::uint32_t>(cells[1]).value_or(0)),
+              rest(joined({cells.begin() + 3, cells.end()}, " ")) {}
     };
-    Result<> list_jobs(Text more_fields, const Options& options,
-                       const std::function<void(const Listed&)>& take) const {
-        const std::string fields = fmt::format("JobIDRaw,Submit,Cluster,{}", more_fields);
-        return sacct_.list_jobs(fields, options, [&](const Sacct::Cells& cells) {
-            const auto id = parse_number<std::uint32_t>(cells[0]);
-            if (!id) return;
-            take({{std::string(cells[2]), *id},
-                  parse_number<std::uint32_t>(cells[1]).value_or(0),
-                  joined({cells.begin() + 3, cells.end()}, " ")});
-        });
-    }
 
     Result<> resolve_ids() {
         std::map<std::string, std::string> sluids;  // by their spelling in lower case
@@ -95,7 +87,9 @@ private:
         for (const std::string& id : ids_)
             numbers.insert(JobId::parse(id).value_or(JobId{}).number);
         std::map<JobKey, std::pair<std::string, std::uint32_t>> owners;
-        return list_jobs("UID,JobName", {jobs_option(ids_)}, [&](const Listed& row) {
+        const std::string fields = std::string(Listed::fields) + "UID,JobName";
+        return sacct_.list_jobs(fields, {jobs_option(ids_)}, [&](const Sacct::Cells& cells) {
+            const Listed row(cells);
             if (!numbers.contains(row.job.second)) return;
             auto& [owner, last_submitted] = owners.try_emplace(row.job, row.rest, 0).first->second;
             if (std::exchange(owner, row.rest) != row.rest) reused_after_[row.job] = last_submitted;
@@ -106,15 +100,17 @@ private:
     // Only Slurm 26.05 can look a SLUID up, but from 24.11 sacct can print it.
     Result<> find_sluids(const std::map<std::string, std::string>& sluids) {
         if (sluids.empty()) return {};
-        const std::int64_t now = wall_now().time_since_epoch() / 1s;
-        std::int64_t first = now;
-        for (const auto& [sluid, spelling] : sluids)
-            first = std::min(first, second_of_sluid(sluid));
-        constexpr std::int64_t clock_skew = 300;
-        Options window{
-            fmt::format("--starttime=now-{}seconds", std::min(now - 1, now - first + clock_skew))};
-        if (query_.user) window.push_back("--user=" + *query_.user);
-        return list_jobs("SLUID", window, [&](const Listed& row) {
+        const WallTime now = std::chrono::ceil<std::chrono::seconds>(wall_now());
+        WallTime first = now;
+        for (const auto& [sluid, spelling] : sluids) first = std::min(first, time_of_sluid(sluid));
+        constexpr Milliseconds clock_skew = 5min;
+        const EndedQuery query{{std::max(first - clock_skew, WallTime(1s)), now},
+                               filters_,
+                               query_.clusters,
+                               query_.time_limit};
+        const std::string fields = std::string(Listed::fields) + "SLUID";
+        return list_in_windows(query, fields, [&](const Period&, const Sacct::Cells& cells) {
+            const Listed row(cells);
             const auto found = sluids.find(lower_case(row.rest));
             if (found == sluids.end()) return;
             unseen_.erase(found->second);
@@ -123,42 +119,7 @@ private:
         });
     }
 
-    // sacct leaves out the steps that ended before --starttime, so the jobs that were running
-    // then are asked for by id. With --state, sacct's window is that one second.
-    Result<> read_straddling(Options chosen) {
-        chosen.emplace_back("--state=R,CD,F,CA,TO,OOM,NF,PR,RQ,RS");
-        auto done =
-            list_jobs("State", chosen, [&](const Listed& row) { straddling_.insert(row.job); });
-        std::set<std::uint32_t> numbers;
-        for (const JobKey& job : straddling_) numbers.insert(job.second);
-        for (auto next = numbers.begin(); done && next != numbers.end();) {
-            std::set<std::uint32_t> batch;
-            std::vector<std::string> ids;
-            for (; next != numbers.end() && batch.size() < Sacct::most_ids; ++next) {
-                batch.insert(*next);
-                ids.push_back(std::to_string(*next));
-            }
-            Options options{jobs_option(ids)};
-            if (query_.user) options.push_back("--user=" + *query_.user);
-            done = read_runs(options, [&](const JobKey& job) {
-                return batch.contains(job.second) && straddling_.contains(job);
-            });
-        }
-        return done;
-    }
-
-    Result<> read_runs(const Options& options, const std::function<bool(const JobKey&)>& wanted) {
-        return sacct_.read_jobs(options, [&](SacctJob&& job) {
-            if (!wanted({job.cluster, job.facts.id}) || !was_asked_for(job)) return;
-            if (job.running() && query_.with_running_steps &&
-                query_.with_running_steps->names(job.facts))
-                add_running_steps(job);
-            take_(record_of(job, site_));
-        });
-    }
-
     bool was_asked_for(const SacctJob& job) {
-        if (query_.ids.empty()) return true;
         const JobId id = JobId::of(job.facts);
         const auto reused = reused_after_.find({job.cluster, id.number});
         if (reused != reused_after_.end() && job.submitted <= WallTime(1s * reused->second)) {
@@ -202,21 +163,20 @@ private:
     }
 
     const RunQuery& query_;
-    const SiteHabits& site_;
-    const std::function<void(JobRecord&&)>& take_;
+    const SacctParser::Handler& take_;
+    Options filters_;
     Sacct sacct_{query_.clusters, query_.time_limit};
     std::vector<std::string> ids_;
     std::set<std::string> unseen_;
     std::map<JobKey, std::uint32_t> reused_after_;
     std::multimap<JobKey, WallTime> runs_by_sluid_;
-    std::set<JobKey> straddling_;
 };
 
 }  // namespace
 
-Result<std::set<std::string>> for_each_run(const RunQuery& query, const SiteHabits& site,
-                                           const std::function<void(JobRecord&&)>& take) {
-    return RunReader(query, site, take).read();
+Result<std::set<std::string>> for_each_run(const RunQuery& query,
+                                           const SacctParser::Handler& take) {
+    return RunReader(query, take).read();
 }
 
 bool is_sluid(Text text) {

@@ -1,7 +1,6 @@
-// Asks Slurm's accounting about jobs, through sacct and sstat.
+// Asks Slurm's accounting about jobs by their ids, through sacct and sstat.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,16 +8,14 @@
 
 #include "common/base/result.hpp"
 #include "common/slurm/job_id.hpp"
-#include "common/slurm/sacct_record.hpp"
+#include "common/slurm/sacct_rows.hpp"
 
 namespace highwater {
 
 // Which runs to ask for. Each value is as sacct takes it.
 struct RunQuery {
-    std::set<std::string> ids = {};  // jobs, array tasks or whole arrays; or SLUIDs
-    std::optional<std::string> names = {};
+    std::set<std::string> ids;  // jobs, array tasks or whole arrays; or SLUIDs
     std::optional<std::string> user = {};
-    std::optional<std::string> since = {};
     std::optional<std::string> clusters = {};
     Milliseconds time_limit = 2min;  // for each call of sacct
 
@@ -26,11 +23,9 @@ struct RunQuery {
     std::optional<JobId> with_running_steps = {};
 };
 
-// Hands over each run whole, in the order of submission: a requeued job's earlier runs too, all
-// the parts of a resized one, and all the steps of one that began before `since`. Returns the ids
-// for which there was no job.
-Result<std::set<std::string>> for_each_run(const RunQuery& query, const SiteHabits& site,
-                                           const std::function<void(JobRecord&&)>& take);
+// Hands over each run whole, in the order of submission: a requeued job's earlier runs too, and all
+// the parts of a resized one. Returns the ids for which there was no job.
+Result<std::set<std::string>> for_each_run(const RunQuery& query, const SacctParser::Handler& take);
 
 // The id of one run, as Slurm 24.11 and later give it: "s" and thirteen letters or digits.
 bool is_sluid(std::string_view text);

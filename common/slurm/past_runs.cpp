@@ -37,14 +37,20 @@ JobShape shape_of(const SacctJob& job) {
     return shape;
 }
 
-std::optional<PastRun> past_run(const SacctJob& job, const SiteHabits& site) {
+std::string comment_of(const SacctJob& job) {
+    return job.comment.empty() ? std::string(comment_on_line(job.submit_line)) : job.comment;
+}
+
+std::optional<PastRun> past_run(const SacctJob& job, const RunSources& sources,
+                                const Policy& policy) {
     if (!job.started || !job.ended || job.facts.het_leader) return std::nullopt;
-    return past_run(record_of(job, site), shape_of(job));
+    auto past = past_run(sources.best(job), shape_of(job), policy);
+    if (past) past->family = name_family(work_name(job.facts.name.value_or(""), comment_of(job)));
+    return past;
 }
 
 std::string lowering_obstacle(const Site& site) {
-    const std::string params = site.slurm_conf.value("JobAcctGatherParams").value_or("");
-    if (lower_case(params).find("overmemorykill") == std::string::npos) return {};
+    if (!policy_of(site).over_memory_kill) return {};
     return "OverMemoryKill would cancel a job that was given too little";
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <random>
 
 #include "common/base/text.hpp"
@@ -77,6 +78,18 @@ Result<> Sacct::read_jobs(const Options& options, SacctParser::Handler take) con
     return call(SacctParser::fields, options, [&](Text line) { parser.add_line(line); }).map([&] {
         parser.finish();
     });
+}
+
+Result<> check_clusters(Text names) {
+    const auto known = output_lines(
+        {{"sacctmgr", "--noheader", "--parsable2", "show", "clusters", "format=Cluster"}});
+    if (!known) return {};
+    for (const Text name : split(names, ',')) {
+        if (lower_case(name) == "all" || std::ranges::count(*known, lower_case(name)) > 0) continue;
+        return fail(fmt::format("accounting has no cluster '{}'; give --clusters one of {}", name,
+                                joined(*known, ", ")));
+    }
+    return {};
 }
 
 std::string jobs_option(const std::vector<std::string>& ids) {

@@ -40,6 +40,9 @@ private:
     Program program_;
 };
 
+// sacct takes a cluster that it does not know for one without jobs. This fails for such a name.
+Result<> check_clusters(std::string_view names);
+
 std::string jobs_option(const std::vector<std::string>& ids);
 
 }  // namespace highwater

@@ -90,8 +90,8 @@ StepFigures parse_figures(const SacctCells& row) {
             .largest_node = std::string(tres(row.in_max_node, node ? "fs/mem_node" : "mem")),
             .read_and_written = tres_size(row.in_total, "fs/disk").value_or(Bytes{}) +
                                 tres_size(row.out_total, "fs/disk").value_or(Bytes{}),
-            .forwarded = forwarded_in(
-                {out("fs/mem_node"), out("fs/mem_high"), out("fs/mem_low"), out("fs/mem_pss")}),
+            .cells = read_cells({out("pages"), out("node"), out("vmem"), out("fs/mem_node"),
+                                 out("fs/mem_high"), out("fs/mem_low"), out("fs/mem_pss")}),
             .fullest_node = std::string(tres(row.out_max_node, "fs/mem_low"))};
 }
 

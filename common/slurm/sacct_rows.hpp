@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/advice/forwarded.hpp"
+#include "common/facts/cells.hpp"
 
 namespace highwater {
 
@@ -41,8 +41,8 @@ struct StepFigures {
     std::string largest_node;        // where that was
     Bytes read_and_written;          // by all its tasks
 
-    Forwarded forwarded;
-    std::string fullest_node;  // the name of `forwarded.fullest`
+    StepCells cells;
+    std::string fullest_node;  // the name of `cells.fullest`
 };
 
 struct SacctStep : SacctRow {

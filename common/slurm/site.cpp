@@ -33,6 +33,31 @@ Site read_site(const std::optional<std::string>& slurm_conf) {
     return site;
 }
 
+Policy policy_of(const Site& site, const Policy& otherwise) {
+    if (site.slurm_conf.lines.empty()) return otherwise;
+    const auto setting = [](const Config& config, std::string_view key) {
+        return lower_case(config.value(key).value_or(""));
+    };
+    const auto has = [&](std::string_view key, std::string_view word) {
+        return setting(site.slurm_conf, key).find(word) != std::string::npos;
+    };
+    Policy policy{site.settings.headroom_percent};
+    policy.vsize_percent =
+        parse_number<unsigned>(setting(site.slurm_conf, "VSizeFactor")).value_or(0);
+    policy.over_memory_kill = has("JobAcctGatherParams", "overmemorykill");
+    policy.schedules_memory = has("SelectTypeParameters", "cr_")
+                                  ? has("SelectTypeParameters", "memory")
+                                  : !has("SelectType", "linear");
+
+    const Config cgroup = read_config(beside(site.slurm_conf_path.value_or(""), "cgroup.conf"));
+    const auto percent = parse_number<double>(setting(cgroup, "AllowedRAMSpace"));
+    const std::string enforced = setting(cgroup, "ConstrainRAMSpace");
+    if (percent > 0.0 && (enforced == "yes" || enforced == "true" || enforced == "1")) {
+        policy.allowed_ram_percent = static_cast<unsigned>(std::min(*percent, 1000.0));
+    }
+    return policy;
+}
+
 std::string node_name() {
     if (auto name = environment("SLURMD_NODENAME")) return *name;
 

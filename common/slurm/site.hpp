@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/record/policy.hpp"
 #include "common/settings.hpp"
 #include "common/slurm/config.hpp"
 
@@ -23,6 +24,9 @@ struct Site {
 
 // Never fails: what cannot be read is listed in the result, and the defaults stand in for it.
 Site read_site(const std::optional<std::string>& slurm_conf = find_slurm_conf());
+
+// From the settings, slurm.conf and cgroup.conf. Without a slurm.conf, `otherwise` stands.
+Policy policy_of(const Site& site, const Policy& otherwise = {});
 
 // SLURMD_NODENAME, else the NodeName that slurm.conf gives this host, else the short host name.
 std::string node_name();

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "common/advice/advice.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
 #include "common/store/safe_folder.hpp"

@@ -11,15 +11,19 @@ namespace {
 
 class HistoryReader {
 public:
-    HistoryReader(const Whereabouts& where, RecordSearch& search)
+    HistoryReader(const HistoryQuery& where, RecordSearch& search)
         : where_(where), search_(search), missing_(where.nodes.begin(), where.nodes.end()) {}
 
     // A record is filed under the day on which it arrived, which can be long after its job ended.
+    // Looking a week ahead and no further keeps a search for a job without a record short.
     void read_folder(const Result<Owned>& folder) {
         if (!folder) return;
         std::set<std::string> days;
         for (const std::string& name : names_in(folder->file)) {
             if (auto day = layout::day_in(name)) days.insert(std::move(*day));
+        }
+        if (where_.ended) {
+            days.erase(days.upper_bound(layout::day_folder(*where_.ended + 7 * 24h)), days.end());
         }
         for (auto day = days.lower_bound(layout::day_folder(where_.since));
              day != days.end() && !done(); ++day) {
@@ -57,14 +61,14 @@ private:
         return opened.has_value();
     }
 
-    const Whereabouts& where_;
+    const HistoryQuery& where_;
     RecordSearch& search_;
     std::set<std::string> missing_;
 };
 
 }  // namespace
 
-Result<> search_history(const std::string& history, const Whereabouts& where,
+Result<> search_history(const std::string& history, const HistoryQuery& where,
                         RecordSearch& search) {
     auto top = open_file(history, O_RDONLY | O_DIRECTORY);
     if (!top) return fail(top.error());

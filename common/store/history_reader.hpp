@@ -10,13 +10,15 @@
 namespace highwater {
 
 // All but the owner may be unknown, and more files are then read.
-struct Whereabouts {
+struct HistoryQuery {
     uid_t owner = 0;
     std::vector<std::string> nodes = {};
     WallTime since = {};  // a record of steps that began earlier is another run's
+    std::optional<WallTime> ended = {};
 };
 
 // Reads as the owner. The error's code is EPERM for anyone else but root.
-Result<> search_history(const std::string& history, const Whereabouts& where, RecordSearch& search);
+Result<> search_history(const std::string& history, const HistoryQuery& where,
+                        RecordSearch& search);
 
 }  // namespace highwater

@@ -1,6 +1,5 @@
 #include "common/store/requests.hpp"
 
-#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 
 namespace highwater {

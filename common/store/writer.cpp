@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/store/folding.hpp"
 #include "common/store/runs.hpp"
@@ -17,9 +16,10 @@
 namespace highwater {
 namespace {
 
-Result<> write_job_files(const Descriptor& folder, const Record& record) {
+Result<> write_job_files(const Descriptor& folder, const Record& record,
+                         RecordText text_of_record) {
     const uid_t owner = record.job.uid;
-    auto written = write_private_file(folder, layout::record, to_json(record) + "\n", owner);
+    auto written = write_private_file(folder, layout::record, text_of_record(record) + "\n", owner);
     if (written && record.memory_stat) {
         written = write_private_file(folder, layout::memory_stat, *record.memory_stat, owner);
     }
@@ -47,7 +47,8 @@ Result<> spool_record(const LockedState& state, const Descriptor& job_folder, co
 }
 
 Result<> publish(const LockedState& state, const Record& record,
-                 const std::optional<ClosedMark>& mark, const CloseJob& request) {
+                 const std::optional<ClosedMark>& mark, const CloseJob& request,
+                 RecordText text_of_record) {
     const std::string job = layout::job_folder(record.job.id);
     remove_folder(state.jobs, layout::draft);
     const auto folder = open_private_folder(state.jobs, layout::draft, record.job.uid);
@@ -55,7 +56,7 @@ Result<> publish(const LockedState& state, const Record& record,
 
     set_aside_ended_run(state, record.job.id);
     if (mark) mknodat(folder->get(), mark->name().c_str(), S_IFREG | 0444, 0);
-    auto written = write_job_files(*folder, record);
+    auto written = write_job_files(*folder, record, text_of_record);
     if (written && renameat(state.jobs.get(), layout::draft, state.jobs.get(), job.c_str()) != 0) {
         written = fail_call("create", layout::path(layout::jobs, job));
     }
@@ -103,7 +104,10 @@ Result<std::string> save_step(const SaveStep& request, const StillQueued& still_
     return read_latest_run(*folder).map([](const Record& run) { return to_json(run); });
 }
 
-Result<> close_job(const CloseJob& request, const StillQueued& still_queued) {
+std::string without_advice(const Record& record) { return to_json(record); }
+
+Result<> close_job(const CloseJob& request, const StillQueued& still_queued,
+                   RecordText text_of_record) {
     if (request.only_if_live && !exists(layout::live_job_path(request.dir, request.job))) return {};
     const auto state = LockedState::open(request.dir, still_queued);
     if (!state) return fail(state.error());
@@ -123,7 +127,7 @@ Result<> close_job(const CloseJob& request, const StillQueued& still_queued) {
             if (!request.partition.empty()) run.job.partition = request.partition;
             mark = {BootTime::of(request.asked), request.job_start};
         }
-        if (auto published = publish(*state, run, mark, request); !published) {
+        if (auto published = publish(*state, run, mark, request, text_of_record); !published) {
             return published;
         }
     }

@@ -88,7 +88,7 @@ void Accounting::poll(xlist* tasks, bool profile) {
     const auto snapshot = monitor_.latest();
     if (snapshot) fill(accounts, ended, *snapshot);
     filled_from_ = snapshot;
-    if (snapshot && ended.size() == accounts.size()) fill_last(*accounts.front(), *snapshot);
+    if (snapshot && ended.size() == accounts.size()) fill_last(*accounts.front());
 
     // Like the stock plugins, we give the node's figures to the first account that is left.
     using Occasion = Devices::Occasion;
@@ -105,8 +105,7 @@ void Accounting::poll(xlist* tasks, bool profile) {
     if (snapshot && kills_over_memory()) enforce_limit(accounts, *snapshot);
 }
 
-void Accounting::fill_last(slurm::Account& account, const Snapshot& snapshot) {
-    if (!slots_.any() && snapshot.oom_victims == 0) return;
+void Accounting::fill_last(slurm::Account& account) {
     if (const auto record = monitor_.record()) fill_last_account(account, slots_, *record);
 }
 

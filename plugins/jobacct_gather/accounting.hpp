@@ -34,7 +34,7 @@ private:
     void launch(const Accounts& accounts);
     Accounts finish_reaped(const Accounts& accounts);
     void refresh_if_wanted(std::size_t task_count, bool profile);
-    void fill_last(slurm::Account& account, const Snapshot& snapshot);
+    void fill_last(slurm::Account& account);
     void fill(const Accounts& accounts, const Accounts& ended, const Snapshot& snapshot);
     void fill_ended(slurm::Account& account, TaskFigures figures) const;
     static void enforce_limit(const Accounts& accounts, const Snapshot& snapshot);

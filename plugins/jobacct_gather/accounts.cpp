@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "common/advice/forwarded.hpp"
+#include "common/facts/cells.hpp"
 
 namespace highwater {
 namespace {
@@ -107,6 +107,9 @@ void fill_account(Account& account, const TaskFigures& task, const OwnSlots& slo
     set_peak(account.in, slots.low, need ? std::optional(need->low) : std::nullopt);
     set_peak(account.in, slots.high, need ? need->high : std::nullopt);
 
+    // This counts the nodes whose last reading came in time. If this one's does, it becomes 1.
+    if (has_slot(account, slurm::pages)) account.out.total[slurm::pages] = 0;
+
     if (task.io) {
         raise_slot(account, account.in, slurm::disk, task.io->read.count);
         raise_slot(account, account.out, slurm::disk, task.io->written.count);
@@ -140,17 +143,20 @@ void fill_last_account(Account& account, const OwnSlots& slots, const Record& re
     }
     if (step.out_of_memory()) set_node_need(account, slots, record.usage.need);
 
-    const OutTres tres = tres_to_forward(record);
+    const OutTres tres = cells_for(record);
     const auto set = [&](int slot, const OutCells& cells) {
         if (!has_slot(account, slot)) return;
         account.out.max.value[slot] = cells.max.value_or(INFINITE64);
         account.out.min.value[slot] = cells.min.value_or(INFINITE64);
         account.out.total[slot] = cells.total.value_or(INFINITE64);
     };
-    set(slots.node, tres.node);
-    set(slots.high, tres.high);
-    set(slots.low, tres.low);
-    set(slots.pss, tres.pss);
+    set(slurm::pages, tres.pages);
+    set(slurm::node, tres.node);
+    set(slurm::vmem, tres.vmem);
+    set(slots.node, tres.mem_node);
+    set(slots.high, tres.mem_high);
+    set(slots.low, tres.mem_low);
+    set(slots.pss, tres.mem_pss);
 }
 
 void fill_job_account(Account& account, const Snapshot& snapshot) {

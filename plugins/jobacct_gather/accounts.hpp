@@ -1,7 +1,6 @@
 // Writes our figures into Slurm's accounts, one for each task. Slurm's "unset" appears only here.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "common/base/result.hpp"
@@ -24,7 +23,6 @@ struct OwnSlots {
     int node = -1;
 
     static OwnSlots find();
-    [[nodiscard]] bool any() const { return std::max({pss, low, high, node}) >= 0; }
 };
 
 // `current` goes to the total. The minimum compares tasks, so it is this task's maximum too.
@@ -45,8 +43,8 @@ void withhold_current_need(slurm::Account& account);
 // The node's figure goes to one account, so that sacct's total counts each node once.
 void set_node_need(slurm::Account& account, const OwnSlots& slots, const std::optional<Need>& need);
 
-// For the last task to end, from the step's record: what the adviser needs from this node, and the
-// need that a kill has proved.
+// For the last task to end, from the step's record: this node's measurements, and the need that a
+// kill has proved.
 void fill_last_account(slurm::Account& account, const OwnSlots& slots, const Record& record);
 
 // For --mem-update, which shrinks the job's limit to this: too low a figure would kill the job.

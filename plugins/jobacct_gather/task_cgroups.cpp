@@ -8,24 +8,14 @@
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
+#include "plugins/site_policy.hpp"
 
 namespace highwater {
 namespace {
 
 // Under CgroupPlugin=disabled, asking Slurm for a cgroup is fatal.
 bool slurm_uses_cgroups() {
-    xlist* const settings = slurm::cgroup_get_conf_list();
-    if (settings == nullptr) return false;
-    bool disabled = false;
-    auto* const iterator = slurm_list_iterator_create(settings);
-    while (const auto* setting = static_cast<slurm::KeyPair*>(slurm_list_next(iterator))) {
-        if (setting->value == nullptr || std::string_view(setting->name) != "CgroupPlugin")
-            continue;
-        disabled = std::string_view(setting->value) == "disabled";
-    }
-    slurm_list_iterator_destroy(iterator);
-    slurm_list_destroy(settings);
-    return !disabled;
+    return cgroup_setting("CgroupPlugin").value_or("disabled") != "disabled";
 }
 
 // Asking for a missing controller would put an error on every job's stderr.

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "common/advice/advice.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/advice/wasteful.hpp"
 #include "common/kernel/proc.hpp"
 #include "common/record/json.hpp"
@@ -178,13 +178,22 @@ void Step::report_end() {
     // srun returns as soon as this hook does, and a report on the job must not miss this step.
     // Otherwise the saving is left to the exit hook, which srun does not wait for.
     const bool reports_on_job = context_.is_batch() && options_.reports();
-    if (reports_on_job || batch_step_reports_) save(reports_on_job);
+    const bool one_of_several = !context_.is_batch() && !context_.recording.request.whole_job &&
+                                options_.report.value_or(false) && !only_if_it_matters_ &&
+                                context_.first_node;
+    if (reports_on_job || one_of_several || batch_step_reports_)
+        save(reports_on_job || one_of_several);
 
-    const Record& record = job_record_ ? *job_record_ : *own_record_;
+    const Record& record = job_record_ && reports_on_job ? *job_record_ : *own_record_;
     if (options_.report.value_or(false) && context_.first_node &&
         (!only_if_it_matters_ || matters(record))) {
+        // Under salloc, the last step's advice is thus the session's.
+        const StepRecord* in_job =
+            job_record_ ? job_record_->step(context_.recording.step) : nullptr;
         const StepRecord* step = context_.is_batch() ? nullptr : &record.steps.front();
-        tell_user(report_lines(record, step, context_.charset));
+        tell_user(one_of_several && in_job != nullptr
+                      ? report_lines(*job_record_, in_job, context_.charset)
+                      : report_lines(record, step, context_.charset));
         if (only_if_it_matters_) {
             tell_user({"  opt out     --mem-report=no, or export SLURM_HIGHWATER_REPORT=no"});
         }

@@ -8,7 +8,8 @@ import secrets
 import pytest
 
 from harness import reruns
-from harness.accounting import MIB, parse_size
+from harness.accounting import MIB
+from harness.advice import accounted, advised, mib_of, next_time, options, survives
 from harness.cases import about, barrier
 from harness.cluster import NFS, Cluster
 from harness.command import ask, refusal
@@ -18,38 +19,6 @@ from harness.sites import CONTAIN, stock
 
 pytestmark = [pytest.mark.site(reruns.SITE), pytest.mark.anywhere]
 concurrent = pytest.mark.concurrent
-
-
-def next_time(text: str) -> str:
-    assert "next time" in text, text
-    return text.rpartition("next time")[2].splitlines()[0]
-
-
-def options(text: str) -> list[str]:
-    return re.findall(reruns.OPTION, next_time(text))
-
-
-def mib_of(option: str) -> float:
-    return parse_size(option.partition("=")[2]) / MIB
-
-
-def accounted(cluster: Cluster, job: Job) -> str:
-    job.sacct()
-    return cluster.run(f"highwater show {job.id} --from=accounting", user="user1").stdout
-
-
-def advised(cluster: Cluster, job: Job) -> str:
-    """The option that the job's report, its record, `show` and `advise` must all give."""
-    option = options(job.output())[0]
-    assert job.record()["suggested_option"] == option
-    assert options(accounted(cluster, job))[0] == option
-    assert ask(cluster, f"highwater advise {job.id}")["suggested_option"] == option
-    return option
-
-
-def survives(job: Job, *nodes: str) -> bool:
-    kills = [job.record(node)["oom_kills"] for node in nodes or ["n1"]]
-    return not any(kills) and {row["State"] for row in job.sacct().values()} == {"COMPLETED"}
 
 
 @concurrent

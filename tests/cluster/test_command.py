@@ -312,8 +312,9 @@ def test_each_mistake_gets_one_sentence(cluster: Cluster) -> None:
         ("frobnicate", "--help"),
     ):
         assert words in refusal(cluster, f"highwater {call}")
-    for call in (f"show {job.id}", f"plot {job.id} -o -"):
+    for call in (f"show {job.id} --from=node", f"plot {job.id} -o -"):
         assert "no permission" in refusal(cluster, f"highwater {call}", "user2")
+    assert ask(cluster, f"highwater show {job.id}", "user2")["origin"] == "accounting"
 
 
 @pytest.mark.concurrent

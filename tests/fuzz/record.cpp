@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/render/report.hpp"
 

@@ -20,7 +20,6 @@ def highwater(tmp_path: Path) -> Callable[..., str]:
     )
     (tmp_path / "plugstack.conf").write_text(f"optional spank_highwater.so dir={tmp_path}/state\n")
     environment = {
-        **os.environ,
         "PATH": f"{Path(__file__).parent}/bin:/usr/bin:/bin",
         "SLURM_CONF": str(tmp_path / "slurm.conf"),
         "SLURMD_NODENAME": "node",
@@ -28,7 +27,11 @@ def highwater(tmp_path: Path) -> Callable[..., str]:
 
     def run(*arguments: str | Path, status: int = 0) -> str:
         result = subprocess.run(
-            [command, *arguments], env=environment, capture_output=True, text=True, timeout=300
+            [command, *arguments],
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+            timeout=300,
         )
         assert result.returncode == status, result.stderr
         return result.stdout

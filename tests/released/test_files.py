@@ -17,11 +17,11 @@ from harness.release import RELEASE
 
 Highwater = Callable[..., str]
 
-ARCHIVE = (RELEASE / "archive.jsonl").read_text().splitlines(keepends=True)
 RECORDS = {
-    "record.json": (RELEASE / "record.json").read_text(),
-    "record-oom.json": (RELEASE / "record-oom.json").read_text(),
-    **{f"archive.jsonl:{number}": line for number, line in enumerate(ARCHIVE, 1)},
+    f"{path.parent.name}/{path.name}:{number}": line
+    for pattern in ("*/record*.json", "*/archive.jsonl")
+    for path in sorted(RELEASE.parent.glob(pattern))
+    for number, line in enumerate(path.read_text().splitlines(keepends=True), 1)
 }
 each_record = pytest.mark.parametrize("text", RECORDS.values(), ids=list(RECORDS))
 

@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from harness.release import RELEASE, released_names
+from harness.release import RELEASE, key_paths, released_names
 
 Highwater = Callable[..., str]
 
@@ -24,15 +23,6 @@ JSON_CALLS = {
     "accounting": ["show", "1", "--from=accounting"],
     "advise": ["advise", "1", "2"],
 }
-
-
-def key_paths(value: Any, above: str = "") -> Iterator[str]:
-    """As names.txt writes them, such as steps.[].cpu."""
-    if isinstance(value, dict | list):
-        children = value.items() if isinstance(value, dict) else (("[]", each) for each in value)
-        for key, child in children:
-            yield above + key
-            yield from key_paths(child, f"{above}{key}.")
 
 
 def test_each_kind_of_name_has_a_test() -> None:

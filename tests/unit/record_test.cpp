@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "common/advice/advice.hpp"
 #include "common/record/json.hpp"
 #include "common/render/report.hpp"
 #include "tests/unit/catch.hpp"

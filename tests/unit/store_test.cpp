@@ -4,7 +4,6 @@
 
 #include <thread>
 
-#include "common/advice/advice.hpp"
 #include "common/base/text.hpp"
 #include "common/record/json.hpp"
 #include "common/store/archive.hpp"

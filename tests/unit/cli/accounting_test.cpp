@@ -1,12 +1,12 @@
-// From sacct's rows to the advice for one job and for many.
+// From sacct's rows to the advice for one job.
 #include <fmt/core.h>
 
-#include "cli/advise/report.hpp"
-#include "cli/show/accounted_report.hpp"
+#include "cli/show/report.hpp"
 #include "common/slurm/accounting.hpp"
 #include "common/slurm/job_names.hpp"
 #include "common/slurm/ranges.hpp"
 #include "tests/unit/catch.hpp"
+#include "tests/unit/cli/rows.hpp"
 #include "tests/unit/records.hpp"
 
 using namespace highwater;
@@ -17,10 +17,10 @@ namespace {
 using Fields = std::map<std::string_view, std::string>;
 
 // Prints the rows as sacct would, and parses them.
-std::vector<SacctJob> parse(const std::vector<Fields>& rows) {
+std::vector<SacctJob> parse(const std::vector<Fields>& table) {
     std::vector<SacctJob> jobs;
     SacctParser parser(";;", [&](SacctJob&& job) { jobs.push_back(std::move(job)); });
-    for (Fields row : rows) {
+    for (Fields row : table) {
         std::vector<std::string> cells;
         for (const auto field : split(SacctParser::fields, ',')) cells.push_back(row[field]);
         const std::string text = joined(cells, ";;");
@@ -30,73 +30,14 @@ std::vector<SacctJob> parse(const std::vector<Fields>& rows) {
     return jobs;
 }
 
-struct Shape {
-    std::uint32_t nodes = 1;
-    std::uint32_t tasks = 1;
-    std::chrono::seconds from = 0s;
-    std::chrono::seconds to = 10s;
-};
+using rows::job_of, rows::measured, rows::step, rows::stock, rows::stock_step;
 
-void allocate(SacctRow& row, const Shape& shape) {
-    row.state = "COMPLETED";
-    row.started = WallTime(shape.from);
-    row.ended = WallTime(shape.to);
-    row.node_list = fmt::format("n[1-{}]", shape.nodes);
-    row.nodes = shape.nodes;
-    row.cpus = shape.tasks;
-    row.memory = gib(4) * shape.nodes;
-}
+Advice advice_on(const SacctJob& job) { return advise(run_of(job), {}).value(); }
 
-SacctStep step(Bytes largest, Bytes all, Shape shape = {}) {
-    SacctStep made;
-    allocate(made, shape);
-    made.id = "0";
-    made.tasks = shape.tasks;
-    made.ending = Ending::completed;
-    made.figures.task = largest;
-    made.figures.all_tasks = all;
-    return made;
-}
-
-// An hour long, with 4G a node.
-SacctJob job_of(std::vector<SacctStep> steps, std::uint32_t nodes = 1) {
-    SacctJob job;
-    allocate(job, {nodes, nodes, 0s, 1h});
-    job.facts.id = 7;
-    job.elapsed = 1h;
-    job.steps = std::move(steps);
-    return job;
-}
-
-// As Highwater gathers it.
-SacctJob run_of(std::uint64_t need_mib, std::uint64_t request_mib,
-                const char* state = "COMPLETED") {
-    SacctJob job = job_of({step(mib(need_mib), mib(need_mib))});
-    SacctStep& only = job.steps[0];
-    only.figures.node = only.figures.charged = mib(need_mib);
-    job.memory = only.memory = mib(request_mib);
-    job.state = only.state = state;
-    return job;
-}
-
-const SiteHabits stock_site{.gathers_with_highwater = false};
-
-Advice advice_on(const SacctJob& job, const SiteHabits& site = {}) {
-    return advise(record_of(job, site)).value();
-}
-
-std::string report_on(const SacctJob& rows, const SiteHabits& site = {}) {
-    const JobRecord job = record_of(rows, site);
-    return joined(accounted_lines(job, nullptr, advise(job), Charset::ascii), "\n");
-}
-
-Series series_of(const std::vector<SacctJob>& jobs) {
-    Series series;
-    for (const SacctJob& rows : jobs) {
-        const JobRecord job = record_of(rows, {});
-        series.add("7", job, advise(job));
-    }
-    return series;
+std::string report_on(const SacctJob& job) {
+    return joined(job_lines({.run = run_of(job), .rows = job, .advice = advice_on(job)}, nullptr,
+                            Charset::ascii),
+                  "\n");
 }
 
 }  // namespace
@@ -182,18 +123,17 @@ TEST_CASE("a stock plugin's 0 is unknown, and gives no advice") {
         {{"JobID", "5"}, {"State", "COMPLETED"}, {"AllocTRES", "mem=1G"}},
         {{"JobID", "5.batch"}, {"TRESUsageInMax", "mem=0"}, {"TRESUsageInTot", "mem=0"}},
     });
-    const JobRecord job = record_of(jobs.at(0), {});
-    CHECK_FALSE(job.largest().usage.need);
-    CHECK_FALSE(advise(job));
+    CHECK_FALSE(run_of(jobs.at(0)).need);
+    CHECK_FALSE(advise(run_of(jobs.at(0)), {}));
 }
 
 TEST_CASE("fs/mem_node beats the sum of peaks that never coincided") {
     SacctStep ranks = step(mib(200), mib(400), {.tasks = 2});
     ranks.figures.node = mib(204);
-    const JobRecord job = record_of(job_of({ranks}), {});
-    CHECK(estimate_of(job.largest().usage) == mib(204));
-    CHECK_FALSE(job.account->need_is_upper_bound);
-    CHECK(advise(job).value().mem ==
+    const Run run = run_of(job_of({ranks}));
+    CHECK(run.need.value().estimate == mib(204));
+    CHECK_FALSE(run.need_is_upper_bound);
+    CHECK(advise(run, {}).value().mem ==
           mib(240));  // (204 + 3.25 for slurmstepd) * 1.1 + 8, rounded up
 }
 
@@ -218,36 +158,34 @@ TEST_CASE("neither a loose bound nor a stock figure raises a request that was en
     CHECK(advice_on(loose).mem == gib(4));
     CHECK(mentions(report_on(loose), "cannot show that less would do"));
 
-    const SacctJob full_of_cache = job_of({step(gib(4), gib(4))});
-    CHECK(advice_on(full_of_cache, stock_site).mem == gib(4));
-    CHECK(mentions(report_on(full_of_cache, stock_site), "may be page cache"));
-    CHECK(advice_on(job_of({step(gib(9), gib(9))}), stock_site).mem == gib(4));
+    const SacctJob full_of_cache = job_of({stock_step(gib(4), gib(4))});
+    CHECK(advice_on(full_of_cache).mem == gib(4));
+    CHECK(mentions(report_on(full_of_cache), "may be page cache"));
+    CHECK(advice_on(job_of({stock_step(gib(9), gib(9))})).mem == gib(4));
 }
 
-TEST_CASE("the request stays if most nodes, or all but the first moment, went unmeasured") {
+TEST_CASE("the request stays if some nodes went unmeasured") {
     const SacctJob under_mpirun = job_of({step(mib(100), mib(100))}, 20);
-    CHECK(advice_on(under_mpirun, stock_site).mem == gib(4));
-    CHECK(mentions(report_on(under_mpirun, stock_site), "only 1 of 20 nodes was measured"));
+    CHECK(advice_on(under_mpirun).mem == gib(4));
+    CHECK(mentions(report_on(under_mpirun), "only 1 of 20 nodes was measured"));
 
     SacctJob on_each = job_of({step(mib(100), mib(100)), step(mib(100), mib(100))}, 2);
     on_each.steps[1].node_list = "n2";
-    CHECK(advice_on(on_each, stock_site).mem < gib(1));
-    on_each.elapsed = 20s;
-    CHECK(advice_on(on_each, stock_site).basis == Basis::between_polls);
+    CHECK(advice_on(on_each).mem < gib(1));
 }
 
-TEST_CASE("a step's share shows that a stock job asked by CPU") {
+TEST_CASE("a step's share shows that a job asked by CPU") {
     SacctJob job = job_of({step(mib(200), mib(200))});
     job.cpus = 4;
     job.steps[0].memory = gib(1);
-    CHECK(option_text(advice_on(job, stock_site).option) == "--mem-per-cpu=230M");
+    CHECK(option_text(advice_on(job).option) == "--mem-per-cpu=230M");
 }
 
 TEST_CASE("a killed job is advised more than its limit, whatever the last poll saw") {
     SacctJob job = job_of({step(mib(4), mib(4))});
     job.steps[0].state = "OUT_OF_MEMORY";
     CHECK(advice_on(job).mem >= gib(8));
-    CHECK(advice_on(job).is_minimum());
+    CHECK(advice_on(job).is_minimum);
 
     job.steps[0].memory = mib(100);  // the step's own limit
     CHECK(advice_on(job).mem == gib(4));
@@ -259,7 +197,7 @@ TEST_CASE("a killed job is advised more than its limit, whatever the last poll s
 }
 
 TEST_CASE("accounting keeps the request of a job that died far below it") {
-    SacctJob job = run_of(700, 8000, "OUT_OF_MEMORY");
+    SacctJob job = measured(700, 8000, "OUT_OF_MEMORY");
     CHECK(advice_on(job).mem == mib(8000));
 
     job.steps[0].figures.low = mib(700);  // and no high bound: its last reading is missing
@@ -267,12 +205,15 @@ TEST_CASE("accounting keeps the request of a job that died far below it") {
 }
 
 TEST_CASE("the request stays if a step ended without its last reading") {
-    SacctJob job = run_of(10, 1000);
+    SacctJob job = measured(10, 1000);
     job.steps.push_back(job.steps[0]);
-    job.steps[0].figures.forwarded.least_request = {mib(20), std::nullopt};
+    job.steps[0].figures.cells.reporting_nodes = 1;
     CHECK(mentions(report_on(job), "keep --mem=1000M because a step's last figures are missing"));
-    job.steps[1].figures.forwarded = job.steps[0].figures.forwarded;
-    CHECK(advice_on(job).mem == mib(20));
+    job.steps[1].figures.cells.reporting_nodes = 1;
+    CHECK(advice_on(job).mem == mib(30));
+
+    job.nodes = job.steps[0].nodes = 2;  // and only one of them reported
+    CHECK(advice_on(job).reason == Reason::partial);
 }
 
 TEST_CASE("what a step hands to accounting gives the node's own advice") {
@@ -280,102 +221,59 @@ TEST_CASE("what a step hands to accounting gives the node's own advice") {
     node.job.requested = node.usage.limit = node.steps[0].request.share = mib(200);
     node.job.requested_per_cpu = mib(200);
     node.usage.mapped_files = mib(9);
+    node.footprint = measure_footprint(node);
 
     // The other node has seven CPUs, and needs more than this one in all, but less of its share.
     SacctJob job = job_of({step(mib(172), mib(500), {.nodes = 2, .tasks = 8})}, 2);
     job.cpus = 8;
     job.memory = job.steps[0].memory = mib(1600);
     StepFigures& figures = job.steps[0].figures;
-    figures.forwarded = forwarded_in(tres_to_forward(node));
+    figures.cells = read_cells(cells_for(node));
+    figures.cells.reporting_nodes = 2;
     figures.charged = figures.node = mib(300);
     figures.largest_node = "n1";
     figures.fullest_node = "n2";
 
-    CHECK(advice_on(job).option == advise(node).value().option);
+    CHECK(advice_on(job).option == advise(run_of(node), {}).value().option);
     CHECK(mentions(report_on(job), "needed 172M on n2, 86% of the 200M requested there"));
     CHECK(mentions(report_on(job), "300M on n1"));
 }
 
-TEST_CASE("the report says which plugin gathered the figures, or that it cannot tell") {
-    SacctJob job = job_of({step(mib(100), mib(100))});
-    CHECK(mentions(report_on(job, stock_site), "from a stock Slurm plugin"));
-    CHECK(mentions(report_on(job), "cannot be told apart"));
-    job.steps[0].figures.pss = mib(100);
-    CHECK(record_of(job, {}).account->gatherer == Gatherer::highwater_pss);
+TEST_CASE("a row says who measured it, and a stock figure never lowers a request") {
+    SacctJob job = stock(45, 1000);
+    CHECK(mentions(report_on(job), "was seen with 45M"));
+    CHECK(mentions(report_on(job), "from a stock Slurm plugin"));
+    CHECK(
+        mentions(report_on(job), "keep --mem=1000M because Slurm's own figure can miss the peak"));
+    job.steps[0].figures.pss = mib(45);
+    CHECK(run_of(job).measurer == Measurer::pss);
     job.steps[0].figures.charged = mib(150);
     CHECK_FALSE(mentions(report_on(job), "note"));
 }
 
-TEST_CASE("a quantile is never too low, and under 0.4% too high") {
-    Spread spread;
-    for (std::uint64_t size = 20'000; size > 0; --size) spread.add(mib(size));
-    CHECK(spread.least() == mib(1));
-    CHECK(spread.quantile(1) == mib(20'000));
-    CHECK(spread.quantile(0.9) >= mib(18'000));
-    CHECK(spread.quantile(0.9) < mib(18'072));
+TEST_CASE("a run that stock figures show stopped above its request is advised double") {
+    const char* state = GENERATE("CANCELLED", "FAILED");
+    CHECK(advice_on(stock(132, 100, state)).mem >= mib(200));
+    CHECK(advice_on(stock(100, 100, state)).mem == mib(100));  // which can be cache
+
+    SacctJob side_by_side = stock(55, 100, state);
+    side_by_side.steps.push_back(side_by_side.steps[0]);
+    CHECK(advice_on(side_by_side).mem >= mib(200));
 }
 
-TEST_CASE("a series is advised what its largest run needs, and the saving counts every node") {
-    SacctJob running = job_of({step(gib(3), gib(3))});
-    running.ended.reset();
-    const Series series =
-        series_of({job_of({step(mib(100), mib(100))}),
-                   job_of({step(mib(900), mib(1800), {.nodes = 2, .tasks = 2})}, 2), running});
-    CHECK(series.counts().runs == 2);
-    CHECK(series.counts().yet_to_end == 1);
-    CHECK(series.advice().value().advice.mem == mib(1100));
-    CHECK(series.freed_gib_hours() == 3 * (4 - 1100.0 / 1024));
-}
-
-TEST_CASE("a run that was cut short is left out, unless it is alone or had gone further") {
-    const auto mem_of = [](const std::vector<SacctJob>& jobs) {
-        return series_of(jobs).advice().value().advice.mem;
-    };
-    CHECK(mem_of({run_of(5, 1000, "FAILED")}) == mib(1000));
-    CHECK(mem_of({run_of(5, 1000, "FAILED"), run_of(200, 1000)}) == mib(240));
-    CHECK(mem_of({run_of(300, 1000, "CANCELLED"), run_of(200, 1000)}) == mib(1000));
-    const std::string text =
-        joined(series_lines(series_of({run_of(5, 1000, "FAILED"), run_of(200, 1000)})), "\n");
-    CHECK(mentions(text, "1 run did not finish"));
-    CHECK_FALSE(mentions(text, "every run"));
-}
-
-TEST_CASE("a later success replaces a kill only if it had more memory and got as far") {
-    const SacctJob killed = run_of(98, 100, "OUT_OF_MEMORY");
-    const auto after = [&](const SacctJob& later) {
-        return series_of({killed, later}).advice().value().advice;
-    };
-    CHECK(after(run_of(120, 230)).mem == mib(150));
-    CHECK_FALSE(after(run_of(120, 230)).is_minimum());
-    CHECK(after(run_of(20, 230)).is_minimum());
-    CHECK(after(run_of(99, 100)).is_minimum());
-
-    SacctJob other_task = run_of(120, 230);
-    other_task.facts.array_task = 3;
-    CHECK(after(other_task).is_minimum());
-}
-
-TEST_CASE("a series names only the first of its killed runs") {
-    const std::vector jobs(25, run_of(4090, 4096, "OUT_OF_MEMORY"));
-    const std::string text = joined(series_lines(series_of(jobs)), "\n");
-    CHECK(mentions(text, "25 ran out of memory"));
-    CHECK(mentions(text, "and 5 more"));
-    CHECK(mentions(text, "at least --mem=9500M"));
-    CHECK(mentions(text, "nothing: it adds"));
-}
-
-TEST_CASE("unrelated jobs get a figure each, and none for them all") {
-    ChosenRuns runs;
-    runs.pooled = false;
-    runs.by_name = true;
-    for (const auto& [name, need] : {std::pair("small", 100U), {"large\033", 900U}}) {
-        SacctJob job = run_of(need, 4096);
-        job.facts.name = name;
-        runs.add(record_of(job, {}));
-    }
-    const Lines lines = advice_lines(runs, Charset::ascii);
-    REQUIRE(lines.size() == 3);
-    CHECK((lines[1].starts_with("large\\x1b") && lines[1].ends_with("--mem=1100M")));
-    CHECK((lines[2].starts_with("small") && lines[2].ends_with("--mem=130M")));
-    CHECK(mentions(advice_json(runs), R"("oom_jobs":[],"suggested_option":null)"));
+TEST_CASE(
+    "the cells of release 1.1 give the form of the request, and room for what it allowed for") {
+    const auto jobs = parse({
+        {{"JobID", "5"}, {"State", "COMPLETED"}, {"End", "9"}, {"AllocTRES", "cpu=2,mem=800M"}},
+        {{"JobID", "5.batch"},
+         {"State", "COMPLETED"},
+         {"End", "9"},
+         {"AllocTRES", "cpu=2,mem=800M"},
+         {"TRESUsageInMax", "fs/mem_node=2097152,mem=2097152"},
+         {"TRESUsageOutMax", "fs/mem_high=115343360,fs/mem_node=230686720,mem=4194304"},
+         {"TRESUsageOutMin", "fs/mem_node=419430401"}},
+    });
+    CHECK(run_of(jobs.at(0)).job.option() == MemoryOption{Per::cpu, mib(400)});
+    CHECK(advice_on(jobs.at(0)).mem == mib(220));
+    CHECK(distance(advice_on(jobs.at(0)).least.per_unit.value(), mib(110)) < mib(1));
 }

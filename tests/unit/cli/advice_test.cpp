@@ -1,6 +1,7 @@
 // The adviser, on nodes' records.
-#include "common/advice/room.hpp"
+#include "common/advice/suggestion.hpp"
 #include "common/kernel/proc.hpp"
+#include "common/record/json.hpp"
 #include "common/render/advice_text.hpp"
 #include "common/render/report.hpp"
 #include "tests/unit/catch.hpp"
@@ -10,7 +11,13 @@ using namespace highwater;
 
 namespace {
 
-std::string option_for(const Record& record) { return option_text(advise(record).value().option); }
+std::optional<Advice> advice_for(const Record& record) {
+    return advise(run_of(record), record.policy);
+}
+
+std::string option_for(const Record& record) {
+    return option_text(advice_for(record).value().option);
+}
 
 // A job's request, and the share of it that its one step had.
 Record asking(Record record, std::uint64_t job_mib, std::uint64_t step_mib) {
@@ -30,7 +37,8 @@ Record killed_by(OomScope scope, Record record) {
 // As the state folder does it: each step's record is saved, and then they are merged.
 Record saved_and_merged(const std::vector<Record>& steps) {
     std::optional<Record> job;
-    for (const Record& step : steps) {
+    for (Record step : steps) {
+        step.footprint = measure_footprint(step);
         Record read = parse_record(to_json(step)).value();
         if (job) merge_into(*job, read);
         if (!job) job = std::move(read);
@@ -45,12 +53,12 @@ TEST_CASE("the advice covers the need and the headroom, and little more") {
     record.stepd = mib(2);
     for (Bytes need = mib(1); need < gib(4096); need = scaled(need, 1.01)) {
         record.usage.need = Need{need, need, need};
-        CHECK(advise(record).value().mem >= scaled(need + mib(2), 1.1));
-        CHECK(advise(record).value().mem <= scaled(need, 1.25) + mib(32));
+        CHECK(advice_for(record).value().mem >= scaled(need + mib(2), 1.1));
+        CHECK(advice_for(record).value().mem <= scaled(need, 1.25) + mib(32));
     }
     CHECK(option_for(step_record("0", 351)) == "--mem=400M");
     record = step_record("0", 20UL * 1024);
-    record.headroom_percent = 50;
+    record.policy.headroom_percent = 50;
     CHECK(option_for(record) == "--mem=31G");
 }
 
@@ -58,23 +66,23 @@ TEST_CASE("slurmstepd's last few pages do not round the node's advice above acco
     Record record = step_record("0", 73);
     record.steps[0].partial = false;
     record.stepd = mib(1);
-    const auto handed_on = least_request_of(record);
+    const auto handed_on = measure_footprint(record);
     REQUIRE(option_for(record) == "--mem=90M");
 
     record.stepd = mib(1) + kib(768);
     REQUIRE(option_for(record) == "--mem=100M");
-    record.least_request = settled(handed_on, least_request_of(record));
+    record.footprint = settled(handed_on, measure_footprint(record));
     CHECK(option_for(record) == "--mem=90M");
 
     record.stepd = mib(30);  // as under a greedy TaskEpilog
-    record.least_request = settled(handed_on, least_request_of(record));
+    record.footprint = settled(handed_on, measure_footprint(record));
     CHECK(option_for(record) == "--mem=130M");
 }
 
 TEST_CASE("the advice covers the high bound, up to a request that was enough") {
     Record record = step_record("0", 500);
     record.usage.need = Need{mib(500), mib(50), mib(800)};
-    CHECK(option_for(record) == "--mem=850M");
+    CHECK(option_for(record) == "--mem=900M");
     record.usage.need->high = mib(5000);
     CHECK(option_for(asking(record, 1024, 1024)) == "--mem=1G");
     record.usage.need->high.reset();
@@ -91,7 +99,7 @@ TEST_CASE("by CPU, each step must fit its own CPUs, even one that the record no 
     }
     CHECK(option_for(steps[0]) == "--mem-per-cpu=85M");
     CHECK(option_for(saved_and_merged(steps)) == "--mem-per-cpu=230M");
-    CHECK(advise(saved_and_merged(steps)).value().mem == mib(340));
+    CHECK(advice_for(saved_and_merged(steps)).value().mem == mib(340));
 }
 
 TEST_CASE("a variable tells the form of a request only if it explains the allocation") {
@@ -144,10 +152,10 @@ TEST_CASE("a squeezed cache keeps its room, if rereading it cost time") {
     Record record = step_record("0", 300);
     record.usage.refaulted = gib(4);
     record.usage.some_stalled = 1ms;
-    CHECK_FALSE(advise(record).value().with_cache);
+    CHECK_FALSE(advice_for(record).value().with_cache);
     CHECK(option_for(record) == "--mem=340M");
     record.usage.some_stalled = 300ms;
-    CHECK(advise(record).value().with_cache == mib(2000));
+    CHECK(advice_for(record).value().with_cache == mib(2000));
     CHECK(option_for(record) == "--mem=1000M");
     CHECK(mentions(joined(report_lines(record, nullptr, Charset::ascii), ""),
                    "squeezed: 4.00G had to be read again"));
@@ -156,41 +164,88 @@ TEST_CASE("a squeezed cache keeps its room, if rereading it cost time") {
 TEST_CASE("a run that did not finish keeps its request") {
     Record record = step_record("0", 20);
     record.steps[0].ending = GENERATE(Ending::failed, Ending::cancelled);
-    CHECK(advice_text(advise(record).value()) ==
+    CHECK(advice_text(advice_for(record).value()) ==
           "keep --mem=1000M because the run did not finish, so its need is only a minimum");
 
     // A script may stop a step on purpose, but not make it fail.
     Record script = step_record("batch", 20);
     script.steps[0].ending = Ending::completed;
-    CHECK(advise(saved_and_merged({script, record})).value().is_minimum() ==
+    CHECK(advice_for(saved_and_merged({script, record})).value().is_minimum ==
           (record.steps[0].ending == Ending::failed));
 }
 
-TEST_CASE("a kill is answered with twice the limit, and up to four times after a steady climb") {
-    Record record = killed_by(OomScope::job, asking(step_record("0", 100), 100, 100));
-    CHECK(option_for(record) == "--mem=450M");
-    auto& start = record.usage.timeline[0].held.anonymous;
-    start = mib(40);
-    CHECK(option_for(record) == "--mem=320M");
-    start = mib(95);
-    CHECK(option_for(record) == "--mem=230M");
-    CHECK(advise(record).value().is_minimum());
+TEST_CASE("a kill is answered with twice the limit, and four times after a long and steady climb") {
+    const auto after = [](Milliseconds resting, Milliseconds rising) {
+        Record record = killed_by(OomScope::job, asking(step_record("0", 200), 200, 200));
+        StepRecord& step = record.steps[0];
+        step.usage.timeline = {{step.started, {}}};
+        for (unsigned part = 0; part <= 20; ++part) {
+            Moment& point = step.usage.timeline.emplace_back();
+            point.time = step.updated = step.started + resting + rising * part / 20;
+            point.held.anonymous = mib(10) * part;
+        }
+        CHECK(advice_for(record).value().is_minimum);
+        return option_for(record);
+    };
+    CHECK(after(0s, 1s) == "--mem=450M");
+    CHECK(after(0s, 4s) == "--mem=450M");
+    CHECK(after(1h, 1s) == "--mem=450M");
+    CHECK(after(0s, 20s) == "--mem=900M");
+    CHECK(after(1min, 1h) == "--mem=900M");
+}
+
+TEST_CASE("there is room for shared memory and files that another job was charged for") {
+    Record record = asking(step_record("0", 11), 30, 30);
+    record.usage.uncharged_shared = mib(150);
+    CHECK(option_for(record) == "--mem=190M");
+    CHECK(mentions(files_text(record, record.usage), "150M shared that another job had loaded"));
+
+    record = step_record("0", 2);
+    record.usage.reread_files = mib(60);
+    CHECK(option_for(record) == "--mem=70M");
+}
+
+TEST_CASE("under VSizeFactor there is room for the address space, or the request stays") {
+    Record record = step_record("0", 60);
+    record.policy.vsize_percent = 110;
+    CHECK(option_for(record) == "--mem=1000M");
+    record.usage.address_space = mib(330);
+    CHECK(advice_text(advice_for(record).value()).starts_with("--mem=330M for its address space"));
+    record.policy.over_memory_kill = true;
+    CHECK(option_for(record) == "--mem=1000M");
+}
+
+TEST_CASE("a heap that follows the limit keeps the request, and doubles it after a failure") {
+    Record record = step_record("0", 180);
+    record.usage.heap_follows_limit = true;
+    CHECK(option_for(record) == "--mem=1000M");
+    CHECK(mentions(advice_text(advice_for(record).value()), "-Xmx"));
+    record.steps[0].ending = Ending::failed;
+    CHECK(option_for(record) == "--mem=2000M");
+}
+
+TEST_CASE("no --mem is advised where memory is not scheduled") {
+    Record record = step_record("0", 100);
+    record.job.requested = GENERATE(std::optional<Bytes>{}, std::optional(mib(1)));
+    record.policy.schedules_memory = false;
+    CHECK_FALSE(advice_for(record));
+    CHECK_FALSE(mentions(joined(report_lines(record, nullptr, Charset::ascii), ""), "--mem"));
 }
 
 TEST_CASE("a kill by the node keeps the request, whether or not the kernel's log says so") {
     Record record = killed_by(OomScope::node, asking(step_record("0", 700), 8000, 8000));
     CHECK(option_for(record) == "--mem=8000M");
     record.usage.oom_victims = record.steps[0].usage.oom_victims = {};
-    CHECK(advise(record).value().basis == Basis::node_out_of_memory);
+    CHECK(advice_for(record).value().reason == Reason::node_out_of_memory);
     CHECK(option_for(record) == "--mem=8000M");
 }
 
 TEST_CASE("a step that was killed at its own limit is raised, and the job makes room for it") {
     const Record roomy = killed_by(OomScope::step, asking(step_record("3", 100), 1000, 100));
-    CHECK(advice_text(advise(roomy).value()) ==
-          "keep --mem=1000M for the job, and raise the srun's own option: at least --mem=450M for "
+    CHECK(advice_text(advice_for(roomy).value()) ==
+          "keep --mem=1000M for the job, and raise the srun's own option: at least --mem=230M for "
           "the srun of step 3");
-    CHECK(advise(asking(roomy, 200, 100)).value().mem >= mib(450));
+    CHECK(advice_for(asking(roomy, 200, 100)).value().mem >= mib(230));
 }
 
 TEST_CASE("the job keeps room for what its sruns ask for side by side") {
@@ -202,7 +257,8 @@ TEST_CASE("the job keeps room for what its sruns ask for side by side") {
 
     Record all_of_it = step_record("0", 10);
     all_of_it.steps[0].request = {mib(1000), MemoryOption{Per::node, mib(1000)}, false};
-    CHECK(mentions(advice_text(advise(all_of_it).value()), "--mem=1000M because its sruns ask"));
+    CHECK(
+        mentions(advice_text(advice_for(all_of_it).value()), "--mem=1000M because its sruns ask"));
 }
 
 TEST_CASE("the advice allows for AllowedRAMSpace, and never counts on room past memory.high") {
@@ -223,19 +279,20 @@ TEST_CASE("a limit that the node's memory has capped is not taken for the site's
     Record record = step_record("0", 351);
     record.job.requested = gib(125);
     record.usage.limit = gib(4);
-    record.steps[0].request = {mib(1000), std::nullopt, true};
+    record.steps[0].request.whole_job = true;
     CHECK(option_for(record) == "--mem=400M");
-    record.steps[0].usage.limit = mib(800);
-    CHECK(option_for(record) == "--mem=500M");
+
+    record.usage.limit = gib(100);
+    record.policy.allowed_ram_percent = GENERATE(100U, 80U);
+    CHECK(option_for(record) ==
+          (record.policy.allowed_ram_percent == 80U ? "--mem=500M" : "--mem=400M"));
 }
 
 TEST_CASE("one node of several keeps its own figure, and offers the user none") {
     Record record = step_record("0", 351);
     record.job.node_count = 2;
-    CHECK(mentions(to_json(record), R"("suggested_option":null,"suggested_mem_mib":400)"));
+    CHECK(mentions(to_epilog_json(record), R"("suggested_option":null,"suggested_mem_mib":400)"));
     CHECK(mentions(to_report_json(record), R"("suggested_option":null,"suggested_mem_mib":null)"));
 
-    JobRecord job = JobRecord::of(record);
-    job.nodes.push_back(step_record("0", 800));
-    CHECK(advise(job).value().mem == mib(900));
+    CHECK(advise(run_of(std::vector{record, step_record("0", 800)}), {}).value().mem == mib(900));
 }

@@ -1,6 +1,8 @@
 // How a period is read from stand-ins for sacct and sinfo.
 #include "common/slurm/ended_runs.hpp"
 
+#include <set>
+
 #include "common/slurm/whole_nodes.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/cli/stand_ins.hpp"
@@ -46,16 +48,14 @@ TEST_CASE("each run that ended in the period comes once, in windows that slurmdb
     CHECK(programs.read("asked") == "2,3\n4_2,5\n3,6\n");
 }
 
-TEST_CASE("a window that slurmdbd accepts once and then refuses is read in halves") {
+TEST_CASE("a whole period that slurmdbd refuses is read in halves") {
     const StandIns programs;
-    programs.add("strict", strict_sacct);
-    programs.add("sacct", R"sh(echo >>calls; [ $(wc -l <calls) != 2 ] && exec strict "$@"
-                             echo "Too wide of a date range in query" >&2; exit 1)sh");
-    std::vector<std::uint32_t> runs;
-    REQUIRE(for_each_ended_run({{WallTime(100'000s), WallTime(100'004s)}},
-                               [&](SacctJob&& job) { runs.push_back(job.facts.id); }));
-    CHECK(runs == std::vector<std::uint32_t>{2, 3});
-    CHECK(programs.read("asked") == "2\n3\n");
+    programs.add("sacct", strict_sacct);
+    EndedQuery query{{WallTime(100'000s), WallTime(120'000s)}};
+    query.start_with_whole_period();
+    std::multiset<std::uint32_t> runs;
+    REQUIRE(for_each_ended_run(query, [&](SacctJob&& job) { runs.insert(job.facts.id); }));
+    CHECK(runs == std::multiset<std::uint32_t>{2, 3, 3, 4, 5});
 }
 
 TEST_CASE("any other failure of sacct ends the reading at once") {

@@ -7,7 +7,7 @@
 #include "cli/metrics/job_metrics.hpp"
 #include "cli/top/job_table.hpp"
 #include "cli/top/trend.hpp"
-#include "common/advice/advice.hpp"
+#include "common/record/json.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/temp_tree.hpp"
 

@@ -29,7 +29,7 @@ Record killed_job(const std::string& name) {
 }
 
 std::string env_of(const Record& record) {
-    return exported({JobRecord::of(record), nullptr, "file", {}}, Notation::env);
+    return exported(job_from_records({record}, Origin::file, "", {}), nullptr, Notation::env);
 }
 
 }  // namespace
@@ -53,7 +53,9 @@ TEST_CASE("env leaves the unknown empty, and shows control codes as text") {
 }
 
 TEST_CASE("a chart escapes names, and has a legend only for what the job held") {
-    const std::string svg = draw_chart(killed_job("<b>&\xff"), nullptr).value();
+    const std::string svg =
+        draw_chart(job_from_records({killed_job("<b>&\xff")}, Origin::file, "", {}), nullptr)
+            .value();
     CHECK(mentions(svg, "1 OOM kill: &#60;b&#62;&#38;\\xff"));
     CHECK_FALSE(mentions(svg, "<b>"));
     CHECK(mentions(svg, "shared and tmpfs"));
@@ -65,19 +67,21 @@ TEST_CASE("a chart copes with one sample and a distant limit, but not with no sa
     record.usage.oom_victims.clear();
     record.usage.limit = gib(512);
     record.usage.timeline.resize(1);
-    const std::string svg = draw_chart(record, nullptr).value();
+    const std::string svg =
+        draw_chart(job_from_records({record}, Origin::file, "", {}), nullptr).value();
     CHECK(mentions(svg, "limit 512G, above this scale"));
     CHECK_FALSE(mentions(svg, "\"nan"));
     record.usage.timeline.clear();
-    CHECK_FALSE(draw_chart(record, nullptr));
+    CHECK_FALSE(draw_chart(job_from_records({record}, Origin::file, "", {}), nullptr));
 }
 
 TEST_CASE("a chart never stacks cache above the limit") {
     Record record = killed_job("x");
     record.usage.timeline.back().held.cache = mib(10);
-    const std::string full = draw_chart(record, nullptr).value();
+    const std::string full =
+        draw_chart(job_from_records({record}, Origin::file, "", {}), nullptr).value();
     record.usage.timeline.back().held.cache = mib(40);
-    CHECK(draw_chart(record, nullptr).value() == full);
+    CHECK(draw_chart(job_from_records({record}, Origin::file, "", {}), nullptr).value() == full);
 }
 
 TEST_CASE("axes have a readable number of ticks at every scale") {

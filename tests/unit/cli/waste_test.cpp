@@ -3,16 +3,19 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/waste/calendar.hpp"
+#include "cli/shell/calendar.hpp"
 #include "cli/waste/export.hpp"
 #include "cli/waste/page.hpp"
 #include "cli/waste/report.hpp"
 #include "common/advice/wasteful.hpp"
+#include "common/slurm/sacct_run.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/records.hpp"
 
 namespace highwater::waste {
 namespace {
+
+using cli::parse_when, cli::time_text;
 
 WallTime at(const char* date) { return parse_when(date, {}).value(); }
 
@@ -53,19 +56,21 @@ struct KnownJob {
     }
 };
 
-Tally january(const char* by = "user", const SiteHabits& site = {}) {
-    return {by, {at("2025-01-01"), at("2025-02-01")}, site};
+Tally january(const char* by = "user") { return {by, {at("2025-01-01"), at("2025-02-01")}, {}}; }
+
+void count(Tally& tally, const SacctJob& job, bool whole_nodes) {
+    tally.add(run_of(job), job.user, whole_nodes);
 }
 
 Summary summary_of(const std::vector<KnownJob>& jobs, const char* by = "user") {
     Tally tally = january(by);
-    for (const KnownJob& job : jobs) tally.add(job.rows(), false);
+    for (const KnownJob& job : jobs) count(tally, job.rows(), false);
     return tally.summary();
 }
 
 Waste total_of(const SacctJob& job) {
     Tally tally = january();
-    tally.add(job, false);
+    count(tally, job, false);
     return tally.summary().total;
 }
 
@@ -97,18 +102,17 @@ TEST_CASE("a job that was killed, or that went past its request, wasted nothing"
 
 TEST_CASE("a job without a usable figure passes neither for waste nor for need") {
     SacctJob job = KnownJob{.nodes = 2}.rows();
-    SiteHabits site;
     SECTION("nothing was gathered") { job.steps[0].figures = {}; }
     SECTION("one of its nodes ran no step") {
         job.steps[0].nodes = 1;
         job.steps[0].node_list = "n1";
     }
     SECTION("a stock plugin never polled") {
-        job.steps[0].figures.charged.reset();
-        site = {.gathers_with_highwater = false, .poll_interval = 0s};
+        job.steps[0].figures = {};
+        job.steps[0].figures.task = mib(4);
     }
-    Tally tally = january("user", site);
-    tally.add(job, false);
+    Tally tally = january();
+    count(tally, job, false);
     const auto group = nlohmann::json::parse(summary_json(tally.summary(), 1))["groups"][0];
     CHECK(group["jobs"] == 1);
     CHECK(group["needed_gib_hours"].is_null());
@@ -119,8 +123,8 @@ TEST_CASE("a stock plugin's figures and whole nodes are told apart") {
     SacctJob stock = KnownJob{.request = 24}.rows();
     stock.steps[0].figures.charged = stock.steps[0].figures.node = std::nullopt;
     Tally tally = january();
-    tally.add(stock, false);
-    tally.add(KnownJob{}.rows(), true);
+    count(tally, stock, false);
+    count(tally, KnownJob{}.rows(), true);
     const Summary summary = tally.summary();
     CHECK(summary.total.whole_node_wasted == 12);
     CHECK(mentions(text_of(summary), "stock       1 job, with 75% of what was requested"));
@@ -133,10 +137,27 @@ TEST_CASE("a group's advice is for its most wasteful name, and covers every run 
                                      {.name = "align", .request = 32, .need = 1},
                                      {.user = "user2", .name = "align", .request = 9, .need = 8}};
     const auto advised = [](const KnownJob& job) {
-        return option_text(advise(record_of(job.rows(), {})).value().option);
+        return option_text(advise(run_of(job.rows()), {}).value().option);
     };
     CHECK(text_of(summary_of(jobs, "account")).ends_with(advised(jobs[1]) + " for align (user1)"));
     CHECK(text_of(summary_of(jobs, "name"), 1).find(advised(jobs[3]) + "\n") != std::string::npos);
+}
+
+TEST_CASE("a name with a real saving leads, and the CSV says when a request stays") {
+    const KnownJob notebook{.name = "notebook", .request = 100, .state = "CANCELLED"};
+    CHECK(text_of(summary_of({notebook, {}})).ends_with("--mem=2300M for solver"));
+    CHECK(mentions(summary_csv(summary_of({notebook}), 1), ",suggestion_is_request,"));
+    CHECK(summary_csv(summary_of({notebook}), 1).ends_with(",true,0\n"));
+}
+
+TEST_CASE("the report says which rows came from the history") {
+    Run run = run_of(KnownJob{}.rows());
+    run.from_history = true;
+    Tally tally = january();
+    tally.add(run, "user1", false);
+    CHECK(mentions(text_of(tally.summary()), "history     1 job with figures from the history"));
+    CHECK(nlohmann::json::parse(summary_json(tally.summary(), 1))["groups"][0]["history_jobs"] ==
+          1);
 }
 
 TEST_CASE("a job counts in the week in which it ended, and a quiet week is kept") {

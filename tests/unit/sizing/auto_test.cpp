@@ -2,6 +2,7 @@
 #include "common/advice/sizing.hpp"
 #include "common/slurm/past_runs.hpp"
 #include "tests/unit/catch.hpp"
+#include "tests/unit/cli/rows.hpp"
 #include "tests/unit/records.hpp"
 
 using namespace highwater;
@@ -45,6 +46,16 @@ TEST_CASE("the request stands with too little history, or too little to gain") {
     CHECK(granted(runs_needing({100, 100, 3000}), 2000) == mib(2000));
 }
 
+TEST_CASE("one or two runs cut a request only if that halves it") {
+    CHECK(granted(runs_needing({100}), 16'000) == mib(300 + 1024));
+    CHECK(granted(runs_needing({100, 2000}), 16'000) == mib(6000 + 1024));
+    CHECK(granted(runs_needing({100, 3000}), 16'000) == mib(16'000));
+
+    PastRuns notebook;
+    notebook.add({.family = "align", .shape = {}, .need = mib(100), .idle = true});
+    CHECK(granted(notebook, 16'000) == mib(16'000));
+}
+
 TEST_CASE("runs of another shape are not mixed in") {
     const PastRuns past = runs_needing({100, 100, 100}, {1, 4, 4});
     CHECK(granted(past, 2000, {1, 4, 4}) < mib(2000));
@@ -76,15 +87,37 @@ TEST_CASE("an outlier is forgotten in time") {
 TEST_CASE("a past run has room for its mapped files, and a kill counts for the advice after it") {
     Record record = step_record("batch", 100);
     record.usage.mapped_files = mib(300);
-    const auto mapping = past_run(JobRecord::of(record), {});
+    const auto mapping = past_run(run_of(record), {}, {});
     CHECK(mapping->completed);
     CHECK(distance(mapping->need, mib(400)) < mib(1));
 
     record = step_record("batch", 1000);
     record.usage.oom_kills = record.steps.front().usage.oom_kills = 1;
-    const auto killed = past_run(JobRecord::of(record), {});
+    const auto killed = past_run(run_of(record), {}, {});
     CHECK_FALSE(killed->completed);
     CHECK(killed->need >= mib(2000));
+}
+
+TEST_CASE("a stock plugin's runs never lower a request") {
+    PastRuns past;
+    for (int run = 0; run < 5; ++run) {
+        past.add(past_run(run_of(rows::stock(4, 1000)), {}, {}).value());
+    }
+    CHECK(past.size("solver", {}, {Per::node, mib(1000)}).option.size == mib(1000));
+}
+
+TEST_CASE("a name is not lowered again to a size at which it failed and then passed with more") {
+    PastRuns past;
+    const auto add = [&](std::uint32_t job, std::uint64_t request, bool failed) {
+        past.add({"align", {}, job, mib(100), !failed, mib(request), failed});
+    };
+    for (std::uint32_t job = 1; job <= 3; ++job) add(job, 2000, false);
+    REQUIRE(granted(past, 2000) < mib(500));
+    add(4, 500, true);
+    add(4, 2000, false);
+    CHECK(granted(past, 2000) == mib(2000));
+    add(5, 500, false);  // so it does not always fail with that much
+    CHECK(granted(past, 2000) == mib(1000));
 }
 
 TEST_CASE("a job's tasks come from its command line or its steps") {

@@ -20,7 +20,7 @@ std::string line_of(int submit, std::uint64_t need_gib, std::string_view more = 
 std::string three_small_runs() { return line_of(0, 1) + line_of(0, 1) + line_of(0, 1); }
 
 std::optional<Bytes> first_grant(const std::string& text) {
-    return replay(parse_job_lines(text).value().jobs).front();
+    return replay(parse_job_lines(text).value().jobs).front().size;
 }
 
 }  // namespace
@@ -40,9 +40,10 @@ TEST_CASE("a killed run wastes its grant, and runs again at its request") {
     const Outcome outcome = outcome_of(jobs, grants);
     CHECK(outcome.lowered == 2);
     CHECK(outcome.killed == 1);
+    CHECK(outcome.kept.at(static_cast<std::size_t>(Kept::too_few_runs)) == 3);
     CHECK(outcome.needed_gib_hours == 10);
     CHECK(outcome.requested_gib_hours == 40);
-    CHECK(outcome.granted_gib_hours == 4 * 8 + 2 * ratio(*grants.back(), gib(1)));
+    CHECK(outcome.granted_gib_hours == 4 * 8 + 2 * ratio(*grants.back().size, gib(1)));
 }
 
 TEST_CASE("a line comes back with all its keys") {
@@ -62,5 +63,6 @@ TEST_CASE("a bad line is named, with its cure") {
     CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":-1)")), "a number of bytes"));
     CHECK(mentions(error(line_of(0, 1, R"(,"end":1719302586000)")), "a number of seconds"));
     CHECK(mentions(error(line_of(9, 1, R"(,"end":8)")), "ends before it starts"));
+    CHECK(error(line_of(0, 1, R"(,"end":")" + std::string(9000, 'x') + '"')).size() < 200);
     CHECK(mentions(error(std::string(100'000, '[')), "over 16 KiB"));
 }

@@ -1,4 +1,4 @@
-#include "cli/waste/calendar.hpp"
+#include "cli/shell/calendar.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 
 #include "common/base/text.hpp"
 
-namespace highwater::waste {
+namespace highwater::cli {
 namespace {
 
 std::tm local_fields(WallTime time) {
@@ -69,6 +69,11 @@ std::optional<WallTime> parse_when(std::string_view text, WallTime now) {
     return std::max<WallTime>(std::chrono::floor<std::chrono::seconds>(*time), WallTime(1s));
 }
 
+WallTime end_of_this_second() {
+    static const WallTime end = std::chrono::floor<std::chrono::seconds>(wall_now()) + 1s;
+    return end;
+}
+
 WallTime week_start(WallTime time, int weeks_later) {
     std::tm day = local_fields(time);
     const int days_since_monday = (day.tm_wday + 6) % 7;
@@ -82,4 +87,4 @@ std::string time_text(WallTime time, const char* form) {
     return {text.data(), std::strftime(text.data(), text.size(), form, &fields)};
 }
 
-}  // namespace highwater::waste
+}  // namespace highwater::cli

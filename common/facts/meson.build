@@ -1,0 +1,1 @@
+common_sources += files('cells.cpp', 'from_records.cpp', 'run.cpp')

@@ -1,0 +1,44 @@
+// Picks the best source for each run. Every command and --mem-auto go through this, so they agree.
+#pragma once
+
+#include "common/slurm/sacct_run.hpp"
+#include "common/slurm/site.hpp"
+
+namespace highwater {
+
+// MUNGE refuses a node whose clock is further than this from the controller's.
+constexpr Milliseconds most_clock_skew = 5min;
+
+// Whether the node ran no step of the job, or only an idle extern step.
+bool is_idle_node(const Record& node);
+
+// Leaves those out, and puts the batch step's node first, since it knows the most about the job.
+void drop_idle_nodes(std::vector<Record>& nodes);
+
+class RunSources {
+public:
+    // `dir`, if given, stands for the site's state folder.
+    explicit RunSources(const Site& site, const std::optional<std::string>& dir = {});
+
+    // For a program that root runs, which must not act on figures that a job's owner can edit.
+    void distrust_others_history() { trusts_others_history_ = false; }
+
+    // Accounting, if Highwater has left the whole run there, since no user can edit that. Otherwise
+    // this node's record or the history, if either has the run. Otherwise accounting after all.
+    [[nodiscard]] Run best(const SacctJob& rows) const;
+
+    // One record for each node of the run that has one in the history. The error's code is ESRCH
+    // if there is none, and EPERM if the history is not this user's to read.
+    [[nodiscard]] Result<std::vector<Record>> in_history(const SacctJob& rows) const;
+
+private:
+    [[nodiscard]] std::vector<Record> on_this_node(const SacctJob& rows) const;
+
+    Settings settings_;
+    bool has_spank_plugin_;
+    bool trusts_others_history_ = true;
+};
+
+Error not_in_history(const std::string& history, std::string_view job);
+
+}  // namespace highwater

@@ -1,0 +1,83 @@
+"""The rows that release 1.1.0 left in Slurm's accounting still read, whatever the settings."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from harness.host import SOURCE
+from harness.release import key_paths, released_names
+
+Highwater = Callable[..., str]
+
+RELEASE = SOURCE / "tests/released/1.1.0"
+SAMPLES = {"1": "from-accounting.json", "2": "from-accounting-oom.json"}
+FACTS = """job_id job_name uid node requested_bytes need_bytes need_low_bytes need_high_bytes
+    mapped_files_bytes limit_bytes state gatherer out_of_memory need_is_upper_bound""".split()
+
+
+@pytest.fixture(autouse=True)
+def _rows(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("SACCT_ROWS", str(RELEASE / "sacct.txt"))
+
+
+def set_headroom(folder: Path, percent: int) -> None:
+    with (folder / "slurm.conf").open("a") as conf:
+        conf.write(f"JobAcctGatherParams=headroom={percent}\n")
+
+
+@pytest.mark.parametrize("job", SAMPLES)
+@pytest.mark.parametrize("gather_type", ["highwater", "linux"])
+def test_a_row_gives_the_same_facts(
+    highwater: Highwater, tmp_path: Path, job: str, gather_type: str
+) -> None:
+    (tmp_path / "slurm.conf").write_text(f"JobAcctGatherType=jobacct_gather/{gather_type}\n")
+    set_headroom(tmp_path, 50)
+    saved = json.loads((RELEASE / SAMPLES[job]).read_text())
+    shown = json.loads(highwater("show", job, "--from=accounting", "--format=json"))
+    assert {key: shown[key] for key in FACTS} == {key: saved[key] for key in FACTS}
+    assert shown["steps"] == [
+        {**step, **then} for step, then in zip(shown["steps"], saved["steps"], strict=True)
+    ]
+    assert set(key_paths(saved)) <= set(key_paths(shown))
+
+
+def test_headroom_changes_the_advice_and_not_the_need(highwater: Highwater, tmp_path: Path) -> None:
+    def advice_and_need() -> tuple[int, int]:
+        shown = json.loads(highwater("show", "1", "--format=json"))
+        advised = json.loads(highwater("advise", "1", "--format=json"))
+        assert advised["suggested_mem_mib"] == shown["suggested_mem_mib"]
+        replayed = highwater("backtest", "--since=2020-01-01", "--each").splitlines()
+        return shown["suggested_mem_mib"], json.loads(replayed[0])["need_bytes"]
+
+    advice, need = advice_and_need()
+    assert advice == 170
+    set_headroom(tmp_path, 50)
+    assert advice_and_need() == (230, need)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ["waste", "--since=2020-01-01"],
+        ["backtest", "--since=2020-01-01"],
+        ["advise", "1", "2"],
+        ["show", str(RELEASE / "record.json")],
+    ],
+    ids=lambda call: call[0],
+)
+def test_json_keys(highwater: Highwater, call: list[str]) -> None:
+    keys = {name for name in released_names(RELEASE)[call[0]] if not name.startswith("--")}
+    assert keys - set(key_paths(json.loads(highwater(*call, "--format=json")))) == set()
+
+
+def test_show_takes_several_jobs(highwater: Highwater) -> None:
+    lines = highwater("show", "1", "2", "--format=json").splitlines()
+    assert [json.loads(line)["job_id"] for line in lines] == [1, 2]
+    assert highwater("show", "9", "2", status=2).lstrip().startswith("job 2 on node")
+
+
+def test_advise_reads_record_files(highwater: Highwater) -> None:
+    advice = json.loads(highwater("advise", RELEASE / "record.json", "--format=json"))
+    assert (advice["runs"], advice["suggested_option"]) == (1, "--mem=170M")
