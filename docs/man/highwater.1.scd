@@ -6,7 +6,7 @@ highwater - how much memory a Slurm job really needed
 
 # SYNOPSIS
 
-*highwater show* [_JOB_] [*--format*=text|json|env] [*--from*=_SOURCE_]++
+*highwater show* [_JOB_...] [*--format*=text|json|env] [*--from*=_SOURCE_]++
 *highwater top* [*--once*] [*-d* _TIME_] [*--format*=text|json]++
 *highwater plot* [_JOB_] *-o* _FILE_ [*--from*=_SOURCE_]++
 *highwater advise* [_JOB_...] [*--name*=_PATTERN_] [*-u* _USER_] [*-S* _WHEN_] [*--list*]++
@@ -36,7 +36,8 @@ Reports on a running or finished job, and suggests a *--mem*, *--mem-per-cpu* or
 *--mem-per-gpu*, whichever the job asked with. Where the figures cannot tell, it
 says so and keeps the request. It uses this node's record if there is one, then
 the site's history, and last Slurm's accounting, and says which. The history has
-every node of the job, and only the job's owner and root can read it.
+every node of the job, and only the job's owner and root can read it. Given an
+array's id, the advice covers every task.
 
 *--format*=text|json|env
 	*json* has the record's keys. *env* has them as HIGHWATER_NEED_BYTES and so
@@ -80,14 +81,15 @@ history or a record file.
 Reads many runs from Slurm's accounting. It gives the spread of their needs, the
 runs that were killed for memory, one request that covers them all, and the
 GiB-hours that it would have freed. An array's id stands for all its tasks, and
-_JOB_ can also be a range such as 8\_[1-4], or a SLUID. Without _JOB_, *--name*
+_JOB_ can also be a range such as 8\_[1-4], a SLUID or a record file. Without _JOB_, *--name*
 or *--comment*, it gives a figure for each job name.
 
 *--name*=_PATTERN_
 	Only jobs of these names, with commas between. \* and ? work as in a shell.
 
 *--comment*=_PATTERN_
-	Only jobs with such a comment. It needs AccountingStoreFlags=job_comment.
+	Only jobs with such a comment. Without AccountingStoreFlags=job_comment, it
+	is known only from the command line.
 
 *-M*, *--clusters*=_NAMES_
 	Ask about these clusters, or *all*.
@@ -104,17 +106,18 @@ or *--comment*, it gives a figure for each job name.
 	everyone's.
 
 *-S*, *--since*=_WHEN_
-	An age such as 7d, or a date as *sacct*(1) takes it. Without _JOB_ the
-	default is 30d.
+	Only runs that ended since then, as for *waste*. Without _JOB_ the default is
+	30d.
 
-*--format*=text|json
-	The form of the answer.
+*--format*=text|json|snakemake|nextflow
+	The last two print each rule's or process's memory, ready to include in a
+	profile or a configuration.
 
 ## waste
 
 Adds up, from Slurm's accounting, the GiB-hours that jobs requested, needed and
-wasted, and their OOM kills. It gives each group the option for its most
-wasteful job name, and says how much rests on a stock plugin's figures or was on
+wasted, and their OOM kills. It gives each group the option for the job name
+that could free the most, and says how much rests on a stock plugin's figures or was on
 whole nodes. It covers every job that *sacct*(1) lets you see.
 
 *--by*=user|account|partition|name
@@ -146,9 +149,9 @@ whole nodes. It covers every job that *sacct*(1) lets you see.
 ## backtest
 
 Replays jobs through the rule of *sbatch --mem-auto*, and tells what it would
-have saved and killed. A job sees only its owner's runs that had ended before it
+have saved and killed, and why it left the other jobs alone. A job sees only its owner's runs that had ended before it
 was submitted. The jobs come from Slurm's accounting, as chosen by *--user*,
-*--since*=_AGE_ and *--clusters*.
+*--since*=_WHEN_ and *--clusters*.
 
 *--from*=_FILE_
 	Take them from JSON Lines with name, submit, start, end (in seconds),
