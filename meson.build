@@ -37,12 +37,19 @@ cpp.has_header('cereal/cereal.hpp', required: true)
 helper_folder = get_option('prefix') / get_option('libexecdir') / 'highwater'
 
 subdir('common')
-subdir('helper')
-subdir('probe')
-subdir('plugins')
-subdir('sizing')
+if get_option('plugins')
+  subdir('helper')
+  subdir('probe')
+  subdir('plugins')
+  subdir('sizing')
+  subdir('docs/man')
+else
+  assert(not get_option('tests'), 'The unit tests need -Dplugins=true.')
+  slurm_prefix = get_option('slurm_prefix')
+  plugin_folder = get_option('slurm_plugin_dir')
+  library_folder = get_option('prefix') / get_option('libdir') / 'highwater'
+endif
 subdir('cli')
-subdir('docs/man')
 if get_option('tests')
   subdir('tests/unit')
   subdir('tests/native')

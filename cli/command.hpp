@@ -29,4 +29,11 @@ Action declare_cgroups(CLI::App& command);
 Action declare_leak(CLI::App& command);
 Action declare_doctor(CLI::App& command);
 
+// `words` are the command to run and its arguments, and end with a null.
+Action declare_run(CLI::App& command, char* const* words);
+
+// How many of the program's words are ours to parse. That is all of them, unless `run` is given a
+// command, whose words must reach it untouched.
+int words_before_command(int count, const char* const* words);
+
 }  // namespace highwater::cli

@@ -18,7 +18,20 @@ _highwater() {
         return
     fi
 
-    local command=${words[1]} usage value
+    # After run's own options comes another command, which has a completion of its own.
+    local command=${words[1]} usage value at=2
+    if [[ $command == run ]]; then
+        while [[ $at -lt $COMP_CWORD && ${COMP_WORDS[at]} == -* ]]; do
+            [[ ${COMP_WORDS[at]} == -o || ${COMP_WORDS[at]} == --output ]] && ((at++))
+            [[ ${COMP_WORDS[at]} == = ]] && ((at++))
+            ((at++))
+        done
+        if [[ $at -lt $COMP_CWORD || ($at -eq $COMP_CWORD && $cur != -*) ]]; then
+            _command_offset "$at"
+            return
+        fi
+    fi
+
     usage=$("$1" "$command" --help 2>/dev/null | sed '/^Examples:/,$d')
     value=$(awk -v option="$prev" '
         $1 ~ /^-/ { sub(/, +/, ",") }
@@ -41,7 +54,7 @@ _highwater() {
     *)
         [[ $split == true ]] && return
         if [[ $cur != -* && $command =~ ^(show|plot|advise)$ ]]; then
-            [[ $command == advise ]] || _filedir json
+            _filedir json
             _highwater_offer -W "$(_highwater_jobs)" -- "$cur"
         else
             _highwater_offer -W "$(sed -n 's/^ *\(-., *\)\?\(--[a-z-]*\).*/\2/p' <<<"$usage")" \

@@ -16,7 +16,7 @@ void add_slurm_to_path() {
     setenv("PATH", (path + ":" + prefix + "/bin:" + prefix + "/sbin").c_str(), 1);
 }
 
-Result<Status> dispatch(int count, const char* const* words) {
+Result<Status> dispatch(int count, char* const* words) {
     CLI::App parser("How much memory did a Slurm job really need?\n", "highwater");
     parser.set_version_flag("-V,--version", "highwater " HIGHWATER_VERSION);
     parser.footer("Run 'highwater COMMAND --help' for examples, or 'man highwater'.");
@@ -26,6 +26,8 @@ Result<Status> dispatch(int count, const char* const* words) {
     const auto add = [&](const std::string& name, Action (*declare)(CLI::App&)) {
         actions[name] = declare(*parser.add_subcommand(name));
     };
+    const int own_words = words_before_command(count, words);
+    actions["run"] = declare_run(*parser.add_subcommand("run"), words + own_words);
     add("show", declare_show);
     add("top", declare_top);
     add("plot", declare_plot);
@@ -38,7 +40,9 @@ Result<Status> dispatch(int count, const char* const* words) {
     add("doctor", declare_doctor);
 
     try {
-        parser.parse(count, words);
+        const bool ends_with_dashes = own_words > 2 && std::string_view(words[1]) == "run" &&
+                                      std::string_view(words[own_words - 1]) == "--";
+        parser.parse(ends_with_dashes ? own_words - 1 : own_words, words);
     } catch (const CLI::Success& request) {  // --help or --version
         parser.exit(request);
         return Status::fine;
@@ -52,7 +56,9 @@ Result<Status> dispatch(int count, const char* const* words) {
 
     const auto chosen = parser.get_subcommands();
     if (chosen.empty()) return fail("no command was given; see 'highwater --help'");
-    return actions.at(chosen.front()->get_name())();
+    const std::string name = chosen.front()->get_name();
+    if (name != "run") add_slurm_to_path();  // a command inherits our environment
+    return actions.at(name)();
 }
 
 }  // namespace
@@ -61,7 +67,6 @@ Result<Status> dispatch(int count, const char* const* words) {
 int main(int count, char** words) {
     using namespace highwater::cli;
     try {
-        add_slurm_to_path();
         const auto status =
             dispatch(count, words).and_then([](Status done) -> highwater::Result<Status> {
                 return flush_output().map([done] { return done; });

@@ -38,22 +38,23 @@ foreach folder : [
   'cgroups',
   'leak',
   'doctor',
+  'run',
 ]
   subdir(folder)
 endforeach
 
-cli = declare_dependency(
-  link_with: static_library('cli', cli_sources, cpp_args: cli_args, dependencies: cli_dependencies),
-  dependencies: cli_dependencies,
-)
+cli_library = static_library('cli', cli_sources, cpp_args: cli_args, dependencies: cli_dependencies)
+cli = declare_dependency(link_with: cli_library, dependencies: cli_dependencies)
 
-executable(
+command = executable(
   'highwater',
   'main.cpp',
   cpp_args: '-DHIGHWATER_SLURM_PREFIX="@0@"'.format(slurm_prefix),
   dependencies: cli,
   install: true,
 )
+subdir('portable')
+
 install_data(
   'completion.bash',
   rename: 'highwater',

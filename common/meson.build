@@ -20,7 +20,5 @@ common = declare_dependency(
   dependencies: [fmt, threads],
 )
 
-common_client = declare_dependency(
-  link_with: static_library('common_client', client_sources, dependencies: [common, json]),
-  dependencies: common,
-)
+common_client_library = static_library('common_client', client_sources, dependencies: [common, json])
+common_client = declare_dependency(link_with: common_client_library, dependencies: common)

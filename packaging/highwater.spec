@@ -9,7 +9,7 @@ Source0:        highwater.tar.gz
 
 BuildRequires:  gcc-c++ meson scdoc
 BuildRequires:  (slurm-devel or slurm-devel-ohpc)
-BuildRequires:  boost-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
+BuildRequires:  boost-devel cereal-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
 BuildRequires:  hwloc-devel json-devel libacl-devel clang libbpf-devel
 
 # Slurm refuses an accounting plugin built for any other version. OpenHPC's Slurm has its own name.
@@ -36,7 +36,7 @@ meson compile -C build %{?_smp_mflags}
 
 %install
 meson install -C build --no-rebuild --destdir %{buildroot}
-rm -r docs/man examples/demo
+rm -r docs/man examples/demo examples/workers.py
 
 %preun
 if [ "$1" = 0 ] && grep -qis '^[^#]*jobacct_gather/highwater' /etc/slurm/slurm.conf; then

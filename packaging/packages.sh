@@ -27,10 +27,13 @@ require() {
         apt-get install -qy --no-install-recommends $missing >&2
 }
 
+require_for_the_command() {
+    require g++ meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-dev libexpected-dev \
+        libacl1-dev libelf-dev libboost-dev libcereal-dev "$@"
+}
+
 # Debian's Slurm would displace SchedMD's own packages.
 require_for_compiling() {
     if is_installed slurm-smd; then headers=slurm-smd-dev; else headers=libslurm-dev; fi
-    require g++ meson pkgconf "$headers" nlohmann-json3-dev libcli11-dev libfmt-dev \
-        libexpected-dev libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev \
-        libcereal-dev clang scdoc
+    require_for_the_command "$headers" libhwloc-dev libcgroup-dev libbpf-dev clang scdoc
 }

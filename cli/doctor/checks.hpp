@@ -37,6 +37,9 @@ struct Context {
 constexpr std::string_view gather_file = "jobacct_gather_highwater.so";
 constexpr std::string_view spank_file = "spank_highwater.so";
 
+// In place of all the others, for a command that came without the plugins.
+Checks check_for_user(const Context& context);
+
 Checks check_installation(const Context& context);
 Checks check_configuration(const Context& context);
 Checks check_kernel(const Context& context);

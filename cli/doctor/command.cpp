@@ -1,3 +1,5 @@
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 #include "cli/doctor/checks.hpp"
@@ -35,14 +37,22 @@ Context this_node(const DoctorOptions& options) {
     return context;
 }
 
-Result<cli::Status> run_doctor(const DoctorOptions& options) {
-    const Context context = this_node(options);
+// The portable file is static, so the kernel has loaded no dynamic linker for it.
+bool came_with_plugins() { return HIGHWATER_HAS_PLUGINS != 0 && getauxval(AT_BASE) != 0; }
+
+Checks check_node(const Context& context) {
     Checks checks;
     for (const Checks& more :
          {check_installation(context), check_configuration(context), check_kernel(context),
           check_state_folder(context), check_slurmd(context), check_helpers(context)}) {
         checks.insert(checks.end(), more.begin(), more.end());
     }
+    return checks;
+}
+
+Result<cli::Status> run_doctor(const DoctorOptions& options) {
+    const Context context = this_node(options);
+    Checks checks = came_with_plugins() ? check_node(context) : check_for_user(context);
     if (options.job) checks.push_back(check_with_job(context));
 
     cli::print(options.format == "json" ? report_json(checks)

@@ -1,0 +1,29 @@
+# The command as one static file, from the same objects. Only 'ninja cli/portable/highwater' builds it.
+static_dependencies = [dependency('libelf', static: true, include_type: 'system'), threads]
+if libcgroup.found()
+  static_dependencies += cpp.find_library('cgroup', static: true, required: false)
+endif
+
+executable(
+  'highwater',
+  'users.cpp',
+  objects: [
+    command.extract_all_objects(recursive: false),
+    cli_library.extract_all_objects(recursive: false),
+    common_client_library.extract_all_objects(recursive: false),
+    common_library.extract_all_objects(recursive: false),
+  ],
+  link_whole: static_library(
+    'fmt',
+    'fmt.cpp',
+    cpp_args: ['-fno-inline', '-fkeep-inline-functions', '-Wno-ignored-optimization-argument'],
+    dependencies: fmt.partial_dependency(includes: true),
+    build_by_default: false,
+  ),
+  include_directories: root,
+  dependencies: static_dependencies,
+  link_args: ['-static', '-s', '-Wl,--wrap=getpwuid,--wrap=getpwuid_r,--wrap=getgrouplist'],
+  # The linker warns of each of the C library's look-ups, even in code that it then drops.
+  override_options: ['werror=false'],
+  build_by_default: false,
+)

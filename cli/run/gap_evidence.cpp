@@ -1,0 +1,113 @@
+#include "cli/run/gap_evidence.hpp"
+
+#include <algorithm>
+
+namespace highwater::run {
+namespace {
+
+// The node's count stands in where the cgroup has none. Where neither is known, any fault may
+// have been a huge one.
+std::uint64_t huge_faults_between(const Sample& start, const Sample& end) {
+    const bool own = end.memory.huge_faults.has_value();
+    const auto& from = own ? start.memory.huge_faults : start.node_huge_faults.before;
+    const auto& to = own ? end.memory.huge_faults : end.node_huge_faults.after;
+    return from && to ? rise(*from, *to) : std::numeric_limits<std::uint64_t>::max();
+}
+
+}  // namespace
+
+std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sample& end,
+                                                const ProcessTree& tree,
+                                                const TreeChanges& changes) {
+    const auto faulted = [&, most_huge = huge_faults_between(start, end)](std::uint64_t faults) {
+        const std::uint64_t huge = std::min(faults, most_huge);
+        return huge_pages(huge) + node_.largest_fault * (faults - huge);
+    };
+
+    // A spike is what a process held above both samples. A mark that rose proves one. Below an
+    // earlier mark, faults only allow for one, since they may have reused the same few pages.
+    Bytes proven_spikes;
+    Bytes largest_allowed_spike;
+    Bytes all_rises;
+    PeakProcess largest;
+    for (const Process& process : tree.processes()) {
+        const ProcessReading& before = process.before;
+        const ProcessReading& now = process.now;
+        if (!now.has_memory) continue;
+        const bool proven = now.peak > before.peak;
+        Bytes top = now.peak - std::max(before.files + before.shared, now.files + now.shared);
+        if (!proven) {
+            top = std::min(top, before.anonymous + faulted(rise(before.faults, now.faults)));
+        }
+        const Bytes spike = top - std::max(before.anonymous, now.anonymous);
+        if (proven) proven_spikes += spike;
+        if (!proven) keep_larger(largest_allowed_spike, spike);
+
+        const bool inherits = !before.has_memory && now.only_forked;
+        all_rises += inherits ? spike : std::max(top, now.anonymous) - before.anonymous;
+        const Bytes size = now.anonymous + now.shared + (proven ? top - now.anonymous : Bytes{});
+        if (!process.ours && size > largest.size) largest = {process.pid, now.name, {}, size};
+    }
+
+    const Breakdown& before = start.memory.held;
+    const Breakdown& after = end.memory.held;
+    const Bytes sampled = std::max(before.need(), after.need());
+    const Bytes certain = sampled + proven_spikes;
+    const Bytes likely = certain + largest_allowed_spike;
+    const Bytes unseen = faulted(changes.unseen_faults);
+    keep_larger(processes_, tree.processes().size());
+    keep_larger(sampled_, sampled);
+    keep_larger(not_anonymous_, std::max(before.need() - before.anonymous,  //
+                                         after.need() - after.anonymous));
+    keep_larger(certain_, certain);
+    keep_larger(possible_, std::max(likely, before.need() + all_rises + unseen));
+    if (likely > likely_) std::tie(likely_, likely_at_) = std::pair(likely, end.wall);
+    if (const Bytes level = before.need() + changes.unbacked; level > with_tmpfs_) {
+        std::tie(with_tmpfs_, with_tmpfs_at_) = std::pair(level, end.wall);
+    }
+
+    Bytes smallest = changes.ended.empty() ? Bytes{} : Bytes::max();
+    for (const auto& ended : changes.ended) smallest = std::min(smallest, ended.last.resident());
+    add_ending({end.wall, before.need() + proven_spikes, unseen, smallest});
+
+    if (largest.pid == 0) return std::nullopt;
+    return ProcessSighting{std::move(largest), proven_spikes > Bytes{} ? certain : after.need()};
+}
+
+// Whether it gives at least as high a level, whatever wait() will say.
+bool GapEvidence::UnseenExit::covers(const UnseenExit& other) const {
+    return level + faulted >= other.level + other.faulted &&
+           level + other.resident >= other.level + resident;
+}
+
+void GapEvidence::add_ending(const UnseenExit& ending) {
+    const auto covers_it = [&](const UnseenExit& kept) { return kept.covers(ending); };
+    if (ending.level + ending.faulted <= likely_ || std::ranges::any_of(endings_, covers_it))
+        return;
+    std::erase_if(endings_, [&](const UnseenExit& kept) {
+        return ending.covers(kept) || kept.level + kept.faulted <= likely_;
+    });
+    endings_.push_back(ending);
+}
+
+GapEvidence::Summary GapEvidence::summary(Bytes largest_reaped) const {
+    Bytes level = likely_;
+    WallTime time = likely_at_;
+    for (const UnseenExit& ending : endings_) {
+        const Bytes top = ending.level + std::min(ending.faulted, largest_reaped - ending.resident);
+        if (top > level) std::tie(level, time) = std::pair(top, ending.time);
+    }
+
+    // The estimator adds the first to the most that was not anonymous, the second to the first,
+    // and the third to the highest sample.
+    ProcessEvidence evidence;
+    evidence.count = processes_;
+    evidence.resident = level - not_anonymous_;
+    evidence.orphans = possible_ - level;
+    evidence.unbacked = with_tmpfs_ - sampled_;
+    evidence.unbacked_at = with_tmpfs_at_;
+    evidence.largest = PeakProcess{0, {}, {}, certain_};
+    return {evidence, time};
+}
+
+}  // namespace highwater::run

@@ -1,0 +1,14 @@
+cli_sources += files(
+  'child.cpp',
+  'command.cpp',
+  'gap_evidence.cpp',
+  'job_cgroup.cpp',
+  'kills.cpp',
+  'meter.cpp',
+  'monitor.cpp',
+  'place.cpp',
+  'plugin_figure.cpp',
+  'process_tree.cpp',
+  'shared_pages.cpp',
+  'signal_witness.cpp',
+)

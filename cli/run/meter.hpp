@@ -1,0 +1,70 @@
+// Samples the command's memory, and joins the readers that a user has to the estimator.
+#pragma once
+
+#include "cli/run/gap_evidence.hpp"
+#include "cli/run/job_cgroup.hpp"
+#include "cli/run/kills.hpp"
+#include "cli/run/outcome.hpp"
+#include "cli/run/shared_pages.hpp"
+#include "common/model/estimator.hpp"
+#include "common/model/peak_process.hpp"
+#include "common/model/timeline.hpp"
+
+namespace highwater::run {
+
+class Meter {
+public:
+    // Takes the first sample, so make it before the command starts.
+    explicit Meter(Place place);
+
+    // `pid` is a `highwater run` whose descendants count.
+    void add_task(pid_t pid) { tree_.add_root(pid); }
+
+    // Samples if anything can have changed, and says when to call again.
+    Clock::time_point run_due_work();
+
+    void finish_task(const Outcome& outcome);
+    [[nodiscard]] bool saw_a_kill() const { return kills_.any(); }
+    [[nodiscard]] const Place& place() const { return place_; }
+
+    // With one step, which is the command.
+    [[nodiscard]] Record record() const;
+
+private:
+    Sample read_totals(Clock::time_point now);
+    std::optional<std::uint64_t> read_node_huge_faults();
+
+    // Returns how much went on since the last one.
+    Bytes sample(Clock::time_point now);
+    void note_processes(const TreeChanges& changes, std::optional<ProcessSighting> largest);
+
+    Place place_;
+    NodeTraits node_;
+    ControlFile vmstat_{"/proc/vmstat"};
+    std::optional<JobCgroup> cgroup_;
+    bool counts_huge_faults_ = false;  // the cgroup does, so the node's count is not needed
+    ProcessTree tree_;
+    SharedPages shared_pages_{Clock::now()};
+    Kills kills_{place_};
+
+    Estimator estimator_;
+    GapEvidence evidence_{node_};
+    Timeline timeline_;
+    PeakProcessFinder peak_process_;
+    std::optional<ProcessSighting> highest_sighting_;
+    Usage facts_;  // those that are sums or maxima
+    Bytes sampled_peak_;
+    Bytes largest_reaped_;
+    Bytes mapped_shared_;   // the most that one process had
+    Bytes charged_shared_;  // and that the job's cgroup had
+    std::optional<Ending> ending_;
+    WallTime started_ = wall_now();
+
+    Pace pace_;
+    Budget budget_;
+    Microseconds cpu_time_{};     // ours, at the end of the last call
+    Microseconds poll_cost_{};    // of waking to find nothing, on average
+    Microseconds sample_cost_{};  // likewise, for a sample
+};
+
+}  // namespace highwater::run

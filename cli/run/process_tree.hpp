@@ -1,0 +1,128 @@
+// Follows a set of processes and all that they start, through what /proc shows to their owner.
+#pragma once
+
+#include <ctime>
+#include <list>
+#include <unordered_set>
+
+#include "common/kernel/control_file.hpp"
+#include "common/model/process.hpp"
+
+namespace highwater::run {
+
+// One look at a process's stat, status and io. The sizes are of what is resident.
+struct ProcessReading {
+    std::string name;  // any bytes
+    bool running = false;
+    bool only_forked = false;  // it has not run a program of its own
+    std::uint64_t threads = 0;
+
+    // Where its stack starts. fork() keeps this and exec() changes it, so only processes with the
+    // same value can share anonymous memory.
+    std::uint64_t family = 0;
+
+    std::uint64_t faults = 0;         // minor ones
+    std::uint64_t reaped_faults = 0;  // those of the children that it has waited for
+    IoCounts io;                      // with those children's, as is the next
+    Bytes written_to_disk;
+
+    bool has_memory = false;  // false once it has begun to exit
+    Bytes anonymous;
+    Bytes shared;
+    Bytes files;
+    Bytes peak;  // of the three together: VmHWM
+    Bytes page_tables;
+    Bytes swap;
+    Bytes locked;
+    Bytes huge_pages;
+    Bytes address_space;  // VmPeak
+
+    [[nodiscard]] Bytes resident() const { return anonymous + shared + files; }
+};
+
+struct Process {
+    Process(pid_t id, bool is_descendant);
+
+    pid_t pid;
+    bool descendant;    // of a root, whose wait() therefore learns its peak
+    bool ours = false;  // one of highwater's own
+    ProcessReading now;
+    ProcessReading before;  // at the update before; empty if it has started or called exec since
+
+    // For SharedPages.
+    Bytes inherited;   // anonymous memory that counts for another process of its family
+    Bytes shared_pss;  // its share of shared memory, when that was last read
+
+    std::optional<clockid_t> cpu_clock;
+    std::chrono::nanoseconds cpu_time{-1};
+    Clock::time_point ran_at;
+    ControlFile stat;
+    ControlFile status;
+    ControlFile io;
+    ControlFile children;  // of its first thread
+};
+
+// What went on between two updates, beyond what the living processes show.
+struct TreeChanges {
+    struct Ended {
+        pid_t pid = 0;
+        bool descendant = true;
+        ProcessReading last;
+    };
+    std::vector<Ended> ended;  // or called exec
+    bool started_any = false;
+
+    std::uint64_t faults = 0;         // all of them
+    std::uint64_t unseen_faults = 0;  // by processes that ended, after we last saw them
+    Bytes read;
+    Bytes unbacked;  // written to anything but a disk: tmpfs, pipes, sockets
+};
+
+class ProcessTree {
+public:
+    // A root is a `highwater run`. What it did before this call does not count.
+    void add_root(pid_t pid);
+
+    // A process of the same job that no root started.
+    void add_stranger(pid_t pid);
+
+    // Whether any process has used a CPU of late. This opens and reads no file.
+    bool any_ran(Clock::time_point now);
+
+    // Reads the processes that the last call of any_ran() found at work, and their new children.
+    TreeChanges update(Clock::time_point now);
+
+    // In the order in which they were found.
+    std::list<Process>& processes() { return processes_; }
+    [[nodiscard]] const std::list<Process>& processes() const { return processes_; }
+
+private:
+    // A parent's counters jump by its child's when it reaps the child. This takes out the part
+    // that was counted while the child lived.
+    class Reaped {
+    public:
+        void expect(std::uint64_t counted) { expected_ += counted; }
+        std::uint64_t news_in(std::uint64_t jump);
+
+    private:
+        std::uint64_t expected_ = 0;
+        std::uint64_t overdue_ = 0;  // from the update before
+    };
+
+    void add(pid_t pid, bool descendant);
+    void add_children(Process& parent);
+    void forget(const Process& process, TreeChanges& changes);
+
+    std::list<Process> processes_;
+    std::unordered_set<pid_t> pids_;
+    std::unordered_set<pid_t> roots_;
+    std::string own_name_;
+    Reaped faults_;
+    Reaped read_;
+    Reaped written_;
+    Reaped written_to_disk_;
+};
+
+std::string proc_path(pid_t pid, std::string_view file);
+
+}  // namespace highwater::run
