@@ -1,4 +1,4 @@
-"""The body of examples/demo."""
+"""The body of examples/demo --cluster."""
 
 import dataclasses
 import sys

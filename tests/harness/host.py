@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -14,6 +15,9 @@ from typing import TypeVar
 SOURCE = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("HIGHWATER_CACHE", "/var/cache/highwater-tests"))
 PROGRESS_SECONDS = 20
+CONTROL_CODES = re.compile(
+    r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*|.)|[\0-\x08\x0b-\x1f\x7f-\x9f]"
+)
 
 T = TypeVar("T")
 
@@ -42,7 +46,9 @@ def say(message: str) -> None:
 
 
 def tail(log: Path, lines: int) -> str:
-    return "\n".join(log.read_text(errors="replace").splitlines()[-lines:])
+    """Without the escape sequences and other control codes of a guest's console."""
+    text = CONTROL_CODES.sub("", log.read_text(errors="replace"))
+    return "\n".join(text.splitlines()[-lines:])
 
 
 def long_step(title: str, command: Sequence[str | Path], log: Path, limit: int = 1800) -> None:
