@@ -1,9 +1,11 @@
 """Compiles the checkout in a guest's root, at native speed and against that guest's Slurm."""
 
+import contextlib
 import hashlib
 import io
 import os
 import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from .host import CACHE, SOURCE, compile_jobs, locked, long_step, workspace
@@ -37,14 +39,17 @@ project /src/tests/workloads workloads --prefix=/usr/local --libdir=lib
 project /src highwater --prefix=/usr -Dunity=on
 """
 
+PORTABLE = "cli/portable/highwater"
+
 
 def _undated(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.mtime = 0
     return member
 
 
-def build(root: Root) -> tuple[bytes, str]:
-    """A tar of what Highwater and the workloads install, and a digest of its contents."""
+@contextlib.contextmanager
+def _compiled(root: Root, script: str) -> Iterator[Path]:
+    """Run the script in the root, and hold on to its build folder meanwhile."""
     root.ensure()
     optimization = os.environ.get("HIGHWATER_OPTIMIZATION", "2")
     folder: Path = workspace() / f"build-{root.folder.name}-O{optimization}"
@@ -53,12 +58,24 @@ def build(root: Root) -> tuple[bytes, str]:
         folder.mkdir(exist_ok=True)
         compiler_cache.mkdir(exist_ok=True)
         mounts = (root.tree, SOURCE, folder, compiler_cache)
-        arguments = (*mounts, compile_jobs(), optimization, COMPILE)
+        arguments = (*mounts, compile_jobs(), optimization, script)
         long_step(
             f"Building for Debian {root.suite}",
             ["unshare", "--mount", "sh", "-ec", ENTER, "enter", *arguments],
             folder / "build.log",
         )
+        yield folder
+
+
+def portable(root: Root) -> bytes:
+    """The command as one static file, linked as `packaging/build portable` links it."""
+    with _compiled(root, f"{COMPILE}ninja -C /build/highwater {PORTABLE}\n") as folder:
+        return (folder / "highwater" / PORTABLE).read_bytes()
+
+
+def build(root: Root) -> tuple[bytes, str]:
+    """A tar of what Highwater and the workloads install, and a digest of its contents."""
+    with _compiled(root, COMPILE) as folder:
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             # No folders: while unpacking one, tar shuts it to the daemons that are starting.

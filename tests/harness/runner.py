@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .build import build
+from .build import PORTABLE, build
 from .guests import GUESTS
 from .host import SOURCE, HarnessError, compile_jobs, locked, long_step
 
@@ -40,7 +40,7 @@ class Suite:
 
 
 # Some tests need glibc's own malloc, and so run only in the plain build.
-QUICK = Suite("build-plain", "none", "meson-test-prereq cli/highwater", SHORT_TESTS)
+QUICK = Suite("build-plain", "none", f"meson-test-prereq cli/highwater {PORTABLE}", SHORT_TESTS)
 SUITES = {
     "plain": dataclasses.replace(
         QUICK, choice="--no-suite=threads", asan_options="quarantine_size_mb=1"
@@ -161,6 +161,11 @@ def release_tests() -> Tally:
     return pytest_tests("release", "-q", "tests/released", HIGHWATER_COMMAND=command)
 
 
+def portable_tests() -> Tally:
+    command = str(compile_natively(QUICK) / PORTABLE)
+    return pytest_tests("portable", "-q", "tests/portable", HIGHWATER_COMMAND=command)
+
+
 def cluster_tests(guest: str, full: bool) -> Tally:
     brief = [] if full else ["--brief"]
     return pytest_tests(guest, "-v", "--durations=15", f"--guest={guest}", *brief)
@@ -197,6 +202,7 @@ def main(quick: bool, full: bool) -> int:
     suites = {"plain": QUICK} if quick else SUITES
     native: dict[str, Part] = {name: partial(native_tests, name, suites[name]) for name in suites}
     native["release"] = release_tests
+    native["portable"] = portable_tests
     if quick:
         return summarise(side_by_side(native))
 

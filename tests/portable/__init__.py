@@ -1,0 +1,1 @@
+"""The portable file, on this machine and outside Slurm."""
