@@ -3,7 +3,7 @@ cli_sources += files(
   'command.cpp',
   'gap_evidence.cpp',
   'job_cgroup.cpp',
-  'kills.cpp',
+  'kill_watch.cpp',
   'meter.cpp',
   'monitor.cpp',
   'place.cpp',

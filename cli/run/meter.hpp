@@ -3,7 +3,7 @@
 
 #include "cli/run/gap_evidence.hpp"
 #include "cli/run/job_cgroup.hpp"
-#include "cli/run/kills.hpp"
+#include "cli/run/kill_watch.hpp"
 #include "cli/run/outcome.hpp"
 #include "cli/run/shared_pages.hpp"
 #include "common/model/estimator.hpp"
@@ -45,7 +45,7 @@ private:
     bool counts_huge_faults_ = false;  // the cgroup does, so the node's count is not needed
     ProcessTree tree_;
     SharedPages shared_pages_{Clock::now()};
-    Kills kills_{place_};
+    KillWatch kills_{place_};
 
     Estimator estimator_;
     GapEvidence evidence_{node_};

@@ -15,7 +15,8 @@
 #include "cli/run/meter.hpp"
 #include "cli/run/plugin_figure.hpp"
 #include "cli/shell/terminal.hpp"
-#include "common/advice/advice.hpp"
+#include "common/advice/suggestion.hpp"
+#include "common/record/footprint.hpp"
 #include "common/render/report.hpp"
 
 namespace highwater::run {
@@ -40,7 +41,11 @@ std::string how_measured(const Record& record) {
 
 // The report's text, a NUL, and the record.
 std::string reply_for(Record record) {
-    if (record.source != Source::pss) use_plugin_figure(record);
+    // Slurm sets this variable in every job. Any other way to find the file may ask slurmctld.
+    const Site site = read_site(environment("SLURM_CONF"));
+    if (record.source != Source::pss) use_plugin_figure(record, site);
+    record.policy = policy_of(site);
+    record.footprint = measure_footprint(record);
     Lines lines = report_lines(record, nullptr, cli::standard_output().charset);
     lines.push_back(fmt::format("  {:<12}{}", "measured", how_measured(record)));
     return "highwater: " + joined(lines, "\n") + "\n" + '\0' + to_report_json(record) + "\n";

@@ -2,10 +2,8 @@
 
 #include <thread>
 
-#include "common/base/environment.hpp"
 #include "common/base/file.hpp"
 #include "common/kernel/probe_status.hpp"
-#include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::run {
@@ -34,11 +32,9 @@ std::optional<Record> await_checkpoint(const Record& own, const Settings& settin
 
 }  // namespace
 
-void use_plugin_figure(Record& record) {
-    const Site site = read_site(environment("SLURM_CONF"));
+void use_plugin_figure(Record& record, const Site& site) {
     if (!site.spank_line) return;
     const Settings settings = for_node(site.settings, record.job.node);
-    record.headroom_percent = settings.headroom_percent;
     if (!settings.probe || exists(off_switch) || !exists(probe_paths::folder)) return;
 
     const auto saved = await_checkpoint(record, settings);

@@ -1,4 +1,4 @@
-#include "cli/run/kills.hpp"
+#include "cli/run/kill_watch.hpp"
 
 #include <sys/wait.h>
 
@@ -7,7 +7,7 @@
 
 namespace highwater::run {
 
-Kills::Kills(const Place& place) : ours_(place.cgroups.has_value()) {
+KillWatch::KillWatch(const Place& place) : ours_(place.cgroups.has_value()) {
     if (place.cgroups) {
         cgroup_ = open_cgroup(place.cgroups->job);
         step_ = open_cgroup(place.cgroups->tasks);
@@ -18,13 +18,13 @@ Kills::Kills(const Place& place) : ours_(place.cgroups.has_value()) {
     if (last_count_) count_ = 0;
 }
 
-void Kills::add(const TreeChanges& changes) {
+void KillWatch::add(const TreeChanges& changes) {
     const auto largest = std::ranges::max_element(
         changes.ended, {}, [](const TreeChanges::Ended& ended) { return ended.last.resident(); });
     if (largest != changes.ended.end()) look(&*largest);
 }
 
-void Kills::note_status(int wait_status) {
+void KillWatch::note_status(int wait_status) {
     look(nullptr);
     const bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
                                                  : WEXITSTATUS(wait_status) == 128 + SIGKILL;
@@ -32,7 +32,7 @@ void Kills::note_status(int wait_status) {
 }
 
 // On v1 the count falls again when Slurm removes the victim's cgroup.
-void Kills::look(const TreeChanges::Ended* suspect) {
+void KillWatch::look(const TreeChanges::Ended* suspect) {
     const auto count = last_count_ ? cgroup_->oom_kills() : std::nullopt;
     if (!count) return;
     const std::uint64_t more = rise(*std::exchange(last_count_, count), *count);
@@ -42,7 +42,7 @@ void Kills::look(const TreeChanges::Ended* suspect) {
     }
 }
 
-OomScope Kills::scope() const {
+OomScope KillWatch::scope() const {
     const CgroupDetails job = cgroup_->details();
     const CgroupDetails step = step_ ? step_->details() : CgroupDetails{};
     const auto limit_of = [](const CgroupDetails& details) {
@@ -59,7 +59,7 @@ OomScope Kills::scope() const {
     return reached(step) ? OomScope::step : OomScope::node;
 }
 
-void Kills::describe(Usage& usage) const {
+void KillWatch::describe(Usage& usage) const {
     usage.oom_kills = ours_ || !count_ ? count_ : 0;
     if (!any()) return;
     usage.oom_victims = victims_;

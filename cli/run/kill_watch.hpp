@@ -7,9 +7,9 @@
 
 namespace highwater::run {
 
-class Kills {
+class KillWatch {
 public:
-    explicit Kills(const Place& place);
+    explicit KillWatch(const Place& place);
 
     void add(const TreeChanges& changes);
 
