@@ -63,15 +63,20 @@ std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t mos
     return text;
 }
 
+// Each run of a requeued job has a folder of its own, and counts.
 std::string ended_metrics(const std::string& dir) {
-    const auto jobs = ended_jobs(dir);
-    if (!jobs || !exists(dir)) return {};
+    if (!ended_jobs(dir) || !exists(dir)) return {};
 
     std::uint64_t ended = 0;
     std::uint64_t killed = 0;
-    for (const std::uint32_t job : *jobs) {
-        if (ended_at(dir, job) < wall_now() - 15min) continue;
-        const auto record = read_ended_job(dir, job);
+    const std::string runs = layout::path(dir, layout::jobs);
+    for (const std::string& name : names_in(runs)) {
+        const auto folder =
+            open_file(layout::path(runs, name), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+        struct stat status {};
+        if (name == layout::draft || !folder || fstat(folder->get(), &status) != 0) continue;
+        if (modified_at(status) < wall_now() - 15min) continue;
+        const auto record = read_record(*folder, layout::record);
         if (!record) continue;
         ++ended;
         if (record->usage.oom_kills > 0U) ++killed;
