@@ -87,6 +87,7 @@ plugin_sources = {
     'spank/option_passing.cpp',
     'spank/plugin.cpp',
     'spank/retry.cpp',
+    'spank/retry_watch.cpp',
     'spank/site_settings.cpp',
     'spank/step.cpp',
     'spank/step_context.cpp',

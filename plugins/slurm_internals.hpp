@@ -208,6 +208,10 @@ inline void wait_for_other_steps([[maybe_unused]] std::uint32_t job) {
 
 inline Options* options_of_command() { return &opt; }
 
+inline bool appends_by_default() {
+    return &slurm_conf != nullptr && slurm_conf.job_file_append != 0;
+}
+
 inline const char* gather_params() {
     const bool set = &slurm_conf != nullptr && slurm_conf.job_acct_gather_params != nullptr;
     return set ? slurm_conf.job_acct_gather_params : "";

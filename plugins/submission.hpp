@@ -2,6 +2,8 @@
 // only a cli_filter plugin is meant to change a request, so the two share this.
 #pragma once
 
+#include <functional>
+
 #include "common/advice/retry.hpp"
 
 namespace highwater {
@@ -11,8 +13,8 @@ enum class AutoSizing { no, with_retry, without_retry };
 struct Submission {
     AutoSizing sizing = AutoSizing::no;
     RetryPolicy retry;
-    bool site_retries = true;
-    bool filtered = false;  // the cli_filter plugin has seen it
+    std::function<bool()> site_retries;  // parses the settings, so it is called only if need be
+    bool filtered = false;               // the cli_filter plugin has seen it
 };
 
 Submission& submission();

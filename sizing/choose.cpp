@@ -15,6 +15,7 @@
 #include "common/base/text.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/slurm/ended_runs.hpp"
+#include "common/slurm/job_limits.hpp"
 #include "common/slurm/past_runs.hpp"
 
 namespace highwater {
@@ -22,17 +23,25 @@ namespace {
 
 constexpr Milliseconds slurmdbd_patience = 2s;
 constexpr Milliseconds looked_back = 30 * 24h;
+constexpr Milliseconds longest_use = 24h;  // of an old answer, while a new one is on its way
 
 // What slurmdbd last answered. A failure is kept too, so that a loop does not repeat it.
 struct CachedRuns {
-    WallTime saved;
-    WallTime expires;
+    std::int64_t milliseconds_taken = 0;
     std::string error;
     std::vector<PastRun> runs;
+    std::vector<Bytes> qos_minimums;
+    Milliseconds age{};  // of its file, when that was read
 
     static auto fields(auto& self) {
-        return std::tie(self.saved, self.expires, self.error, self.runs);
+        return std::tie(self.milliseconds_taken, self.error, self.runs, self.qos_minimums);
     }
+
+    [[nodiscard]] Milliseconds took() const { return Milliseconds(milliseconds_taken); }
+
+    // The longer slurmdbd took, the longer its answer lasts. A user gets a tenth of its time at
+    // most.
+    [[nodiscard]] bool is_fresh() const { return age < std::max<Milliseconds>(15s, took() * 10); }
 };
 
 // Each host has its own file, so no lock and no clock has to hold across a network file system.
@@ -45,7 +54,7 @@ Result<std::string> cache_path(const Site& site) {
     if (error) return fail_call("create", folder, error.value());
     std::array<char, HOST_NAME_MAX + 1> host{};
     gethostname(host.data(), host.size() - 1);
-    return fmt::format("{}/runs-{}-{}-{}-{}", folder, HIGHWATER_VERSION, getuid(),
+    return fmt::format("{}/sizing-{}-{}-{}-{}", folder, HIGHWATER_VERSION, getuid(),
                        site.slurm_conf.value("ClusterName").value_or(""), host.data());
 }
 
@@ -53,13 +62,18 @@ std::optional<CachedRuns> read_cache(const std::string& path) {
     const std::string bytes = text_of(path);
     std::string_view rest = bytes;
     CachedRuns cached;
-    if (!wire::take(rest, cached) || wall_now() < cached.saved || wall_now() > cached.expires) {
-        return std::nullopt;
-    }
+    struct stat status {};
+    if (!wire::take(rest, cached) || stat(path.c_str(), &status) != 0) return std::nullopt;
+    cached.age = std::chrono::duration_cast<Milliseconds>(wall_now() - modified_at(status));
+    return std::chrono::abs(cached.age) < longest_use ? std::optional(cached) : std::nullopt;
+}
+
+std::optional<CachedRuns> read_fresh_cache(const std::string& path) {
+    auto cached = read_cache(path);
+    if (cached && !cached->is_fresh()) cached.reset();
     return cached;
 }
 
-// The longer slurmdbd takes, the longer its answer lasts. A user gets a tenth of its time at most.
 void fill_cache(const std::string& path, const Site& site) {
     const WallTime asked = wall_now();
     const RunSources sources(site);
@@ -73,16 +87,22 @@ void fill_cache(const std::string& path, const Site& site) {
     });
 
     CachedRuns cached;
-    cached.error = read ? "" : read.error().message;
+    const auto minimums = read ? read_qos_minimums() : fail(read.error());
+    cached.error = minimums ? "" : minimums.error().message;
+    cached.qos_minimums = minimums.value_or(std::vector<Bytes>{});
     cached.runs = past.all();
-    cached.saved = wall_now();
-    cached.expires = cached.saved + std::max<Milliseconds>(15s, (cached.saved - asked) * 10);
+    cached.milliseconds_taken = (wall_now() - asked) / 1ms;
 
     std::string bytes;
     wire::put(bytes, cached);
     const std::string draft = path + ".draft";
     const auto file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    if (file && write_all(file->get(), bytes, draft)) std::rename(draft.c_str(), path.c_str());
+    if (!file || !write_all(file->get(), bytes, draft)) return;
+
+    // A network file system would give the file the time of its server.
+    std::error_code ignored;
+    std::filesystem::last_write_time(draft, std::filesystem::file_time_type::clock::now(), ignored);
+    std::rename(draft.c_str(), path.c_str());
 }
 
 // One process at a time asks slurmdbd. It outlives this one, so that a slow answer still serves
@@ -97,7 +117,7 @@ Result<WallTime> start_filling_cache(const std::string& path, const Site& site) 
     }
     futimens(lock->get(), nullptr);
     if (fork() == 0) {
-        if (daemon(1, 0) == 0 && !read_cache(path)) fill_cache(path, site);
+        if (daemon(1, 0) == 0 && !read_fresh_cache(path)) fill_cache(path, site);
         _exit(0);
     }
     return wall_now();
@@ -105,17 +125,23 @@ Result<WallTime> start_filling_cache(const std::string& path, const Site& site) 
 
 Result<CachedRuns> earlier_runs(const Site& site) {
     const auto path = cache_path(site);
-    if (auto cached = path ? read_cache(*path) : std::nullopt) return std::move(*cached);
+    auto old = path ? read_cache(*path) : std::nullopt;
+    if (old && old->is_fresh()) return std::move(*old);
+    if (old && !old->error.empty()) old.reset();
 
     const auto asked = path.and_then([&](auto& file) { return start_filling_cache(file, site); });
     if (!asked) {
         return fail(fmt::format("Highwater {}; set XDG_CACHE_HOME to a folder that you can write",
                                 asked.error().message));
     }
+
+    // If the last answer came too late, this one is not waited for.
+    if (old && old->took() > slurmdbd_patience) return std::move(*old);
     do {
         std::this_thread::sleep_for(20ms);
-        if (auto cached = read_cache(*path)) return std::move(*cached);
+        if (auto cached = read_fresh_cache(*path)) return std::move(*cached);
     } while (wall_now() < *asked + slurmdbd_patience);
+    if (old) return std::move(*old);
     return fail("slurmdbd has not answered within " + duration_text(slurmdbd_patience));
 }
 
@@ -133,7 +159,10 @@ Result<Sizing> choose(std::string_view name, const JobShape& shape, const Memory
 
     PastRuns past;
     for (PastRun& run : cached->runs) past.add(std::move(run));
-    return past.size(family, shape, request);
+    Sizing sizing = past.size(family, shape, request);
+    const std::uint32_t units = request.per == Per::cpu ? shape.cpus : shape.nodes;
+    keep_larger(sizing.option.size, least_for_each(units, request.size, cached->qos_minimums));
+    return sizing;
 }
 
 }  // namespace highwater

@@ -6,8 +6,8 @@
 
 namespace highwater {
 
-// Waits two seconds at most for slurmdbd, whose answer is kept for the next submissions. The error
-// completes "the request stands, as ...".
+// Waits two seconds at most for slurmdbd, whose answer is kept for the next submissions. If it is
+// late, the previous answer is used. The error completes "the request stands, as ...".
 Result<Sizing> choose(std::string_view name, const JobShape& shape, const MemoryOption& request);
 
 }  // namespace highwater

@@ -1,7 +1,8 @@
 // highwater-sizing talks to slurmctld and slurmdbd for the plugins, which start it as one of:
 //
-//   retry JOB UID GID NODE DIR RETRIES POLICY SLURM_CONF
-//       From the Epilog. Writes a line for the log to descriptor 3.
+//   retry JOB UID GID NODE NAME killed|failed OPTION SHARE ADVISED POLICY RETRIES SLURM_CONF
+//       From slurmstepd. Writes a line for the log to descriptor 3 once slurmctld has answered, and
+//       ends when it has seen to the job's output too.
 //   choose NAME NODES CPUS TASKS OPTION
 //       From sbatch. Prints the size and then a line for the user, or only why there is no size.
 
@@ -29,14 +30,28 @@ std::uint32_t number_in(const char* word) { return parse_number<std::uint32_t>(w
 
 int run_retry(Words words) {
     constexpr int report = 3;
-    constexpr unsigned longest_seconds = 600;
+    constexpr unsigned seconds_for_output = 30;
     if (!detach(report, "highwater-retry") || fcntl(report, F_SETFD, FD_CLOEXEC) != 0) return 1;
-    alarm(longest_seconds);
-    if (*words[7] != '\0') setenv("SLURM_CONF", words[7], 1);
+    alarm(static_cast<unsigned>(longest_retry / 1s));
+    if (*words[11] != '\0') setenv("SLURM_CONF", words[11], 1);
 
-    const std::string line = retry({number_in(words[0]), number_in(words[1]), number_in(words[2]),
-                                    words[3], words[4], number_in(words[5]), policy_in(words[6])});
-    return write_all(report, printable(line, Charset::ascii), "the report") ? 0 : 1;
+    const Outcome outcome = retry({.id = number_in(words[0]),
+                                   .uid = number_in(words[1]),
+                                   .gid = number_in(words[2]),
+                                   .node = words[3],
+                                   .name = words[4],
+                                   .killed = std::string_view(words[5]) == "killed",
+                                   .asked = memory_options_in({words[6]}).at(0),
+                                   .share = parse_size(words[7]).value(),
+                                   .advised = parse_size(words[8]).value(),
+                                   .policy = policy_in(words[9]),
+                                   .most_retries = number_in(words[10])});
+    const auto reported = write_all(report, printable(outcome.line, Charset::ascii), "the report");
+
+    // A rename that came any later might take the next run's output.
+    alarm(seconds_for_output);
+    if (outcome.output) outcome.output->conclude(printable(outcome.line, Charset::ascii));
+    return reported ? 0 : 1;
 }
 
 int run_choose(Words words) {
@@ -61,7 +76,7 @@ int main(int count, char** arguments) try {
 
     const Words words(arguments, static_cast<std::size_t>(count));
     const std::string_view role = count > 1 ? words[1] : "";
-    if (role == "retry" && count == 10) return run_retry(words.subspan(2));
+    if (role == "retry" && count == 14) return run_retry(words.subspan(2));
     if (role == "choose" && count == 7) return run_choose(words.subspan(2));
     std::fputs("highwater-sizing " HIGHWATER_VERSION " is run by the plugins of that version.\n",
                stderr);

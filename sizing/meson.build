@@ -3,6 +3,7 @@ sizing_parts = declare_dependency(
     'sizing',
     'choose.cpp',
     'retry.cpp',
+    'run_output.cpp',
     dependencies: common_client,
   ),
   dependencies: common_client,

@@ -4,159 +4,161 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
-#include "common/advice/suggestion.hpp"
+#include "common/base/identity.hpp"
 #include "common/base/program.hpp"
 #include "common/slurm/file_pattern.hpp"
 #include "common/slurm/job_id.hpp"
-#include "common/slurm/scontrol.hpp"
+#include "common/slurm/job_limits.hpp"
 #include "common/slurm/site.hpp"
-#include "common/store/state_folder.hpp"
 
 namespace highwater {
 namespace {
 
-Result<Shown> show_job(std::uint32_t id) {
-    const auto jobs = scontrol_show("job", std::to_string(id));
+// Asks again for as long as slurmctld is down. The job cannot end without it either.
+auto patiently(const auto& ask, Milliseconds patience = longest_retry) {
+    const auto deadline = Clock::now() + patience;
+    for (Milliseconds pause = 1s;; pause = std::min<Milliseconds>(pause * 2, 15s)) {
+        auto answer = ask();
+        if (answer || !is_transient(answer.error()) || Clock::now() > deadline) return answer;
+        std::this_thread::sleep_for(pause);
+    }
+}
+
+Result<ScontrolRecord> show_job(std::uint32_t id, Milliseconds patience = longest_retry) {
+    const auto jobs = patiently([&] { return scontrol_show("job", std::to_string(id)); }, patience);
     if (!jobs) return fail(jobs.error());
-    const auto found =
-        std::ranges::find_if(*jobs, [&](const Shown& job) { return job.number("JobId") == id; });
+    const auto found = std::ranges::find_if(
+        *jobs, [&](const ScontrolRecord& job) { return job.number("JobId") == id; });
     if (found == jobs->end()) return fail("scontrol does not show the job");
     return *found;
 }
 
-// What %N stands for in the name of a job's output.
-std::string host_name_of(const std::string& node) {
-    const auto shown = scontrol_show("node", node);
-    const std::string host = shown ? shown->front().word("NodeHostName") : node;
-    return host.substr(0, host.find('.'));
+// The id of an array's last task also stands for the whole array, so tasks go as "8_3".
+std::string id_of(const ScontrolRecord& job) { return JobId::of(facts_of(job)).job_text(); }
+
+bool has_timed_out(const ScontrolRecord& job) {
+    return job.word("JobState") == "COMPLETING" && job.word("Reason") == "TimeLimit";
 }
 
-// During the Epilog every job is COMPLETING, and only the reason tells how it ended. One that has
-// succeeded or was cancelled has none. Slurm 22.05 gives the last of these for a signal.
-bool has_failed(const Shown& job) {
-    const std::string reason = job.word("Reason");
-    return reason == "OutOfMemory" || reason == "NonZeroExitCode" ||
-           reason.starts_with("RaisedSignal") || reason == "JobLaunchFailure";
+bool is_running(const ScontrolRecord& job) {
+    return job.word("JobState") == "RUNNING" || job.word("JobState") == "SUSPENDED";
 }
 
-// One run of a job that has failed, as its node and slurmctld see it.
-class FailedRun {
-public:
-    FailedRun(const EndedJob& ended, const Record& record, Shown job, MemoryOption asked)
-        : ended_(ended), record_(record), job_(std::move(job)), asked_(asked) {}
+// Nothing tells a node that DefMemPerGPU has applied, and it takes its share for the job's --mem.
+std::optional<MemoryOption> request_in_force(const ScontrolRecord& job, const TroubledRun& run) {
+    const auto shown = request_of(job, run.asked.per);
+    if (shown == run.asked) return shown;
+    const auto per_gpu = request_of(job, Per::gpu);
+    return per_gpu && per_gpu->size * per_gpu->units_in(run.share) == run.share ? per_gpu : shown;
+}
 
-    // The id of an array's last task also stands for the whole array, so tasks go as "8_3".
-    [[nodiscard]] std::string id() const { return JobId::of(facts_).job_text(); }
+// scontrol expands only some of the patterns in the names.
+RunOutput output_of(const ScontrolRecord& component, const TroubledRun& run) {
+    const JobFacts facts = facts_of(component);
+    const ScontrolRecord job =
+        facts.het_offset > 0U ? show_job(*facts.het_leader).value_or(component) : component;
+    PatternValues values{facts_of(job), "batch", user_of(job), 0, 0};
+    values.job.name = run.name;
+    values.job.node = job.word("BatchHost");
 
-    [[nodiscard]] Result<MemoryOption> next(const RetryPolicy& policy,
-                                            const std::optional<Advice>& advice) const {
-        if (advice && advice->reason == Reason::step_killed) {
-            return fail("the limit was that of an srun's own memory option; raise that");
-        }
-        KilledRun run{asked_, {}, std::nullopt, facts_.restart_count.value_or(0)};
-        if (advice && advice->option.per == asked_.per) run.advised = advice->option.size;
-        if (policy.grows) {
-            const auto most = most_on_node(job_, record_.job.node_count.value_or(1), ended_.node,
-                                           read_site().slurm_conf);
-            if (!most) return fail(most.error());
-            const auto units = asked_.units_in(record_.job.requested.value_or(asked_.size));
-            run.allowed = mib((*most / units).count / mib(1).count);
-        }
-        return next_request(policy, run, ended_.most_retries);
-    }
-
-    // The job needs no hold meanwhile. It cannot start before this Epilog has ended, and Slurm then
-    // makes it wait for its old credential to expire. Returns false if another node came first.
-    [[nodiscard]] Result<bool> requeue_with(const MemoryOption& option) const {
-        const auto requeued =
-            scontrol({"requeue", facts_.het_leader ? std::to_string(*facts_.het_leader) : id()});
-        if (!requeued) {
-            if (requeued.error().message.find("pending") != std::string::npos) return false;
-            return fail(requeued.error());
-        }
-        const auto updated = scontrol({"update", "JobId=" + id(), request_update(job_, option)});
-
-        // A job_submit plugin can also refuse by changing the update. Another run would be in vain.
-        const auto now = show_job(facts_.id);
-        if (now ? request_of(*now).value_or(asked_).size > asked_.size : updated.has_value()) {
-            return true;
-        }
-        static_cast<void>(output_lines({{"scancel", id()}}));
-        return fail(fmt::format("Slurm did not grant {}{}", option_text(option),
-                                updated ? "" : ": " + updated.error().message));
-    }
-
-    // scontrol expands only some of the patterns in the name.
-    [[nodiscard]] std::string output_file(std::string_view key) const {
-        const auto leader = facts_.het_offset > 0U ? show_job(*facts_.het_leader) : job_;
-        const Shown& job = leader ? *leader : job_;
-        PatternValues values{facts_of(job), "batch", "", 0, 0};
-        values.job.name = record_.job.name;
-        values.user = job.word("UserId").substr(0, job.word("UserId").find('('));
-        const std::string name = job.line(key).empty() ? job.line("StdOut") : job.line(key);
-        if (names_the_node(name)) values.job.node = host_name_of(job.word("BatchHost"));
-        return std::filesystem::path(job.line("WorkDir")) / expand_pattern(name, values);
-    }
-
-    // For a job whose next run will start its output afresh.
-    void copy_output() const {
-        for (const std::string& file : {output_file("StdOut"), output_file("StdErr")}) {
-            std::error_code ignored;
-            std::filesystem::copy_file(
-                file, fmt::format("{}.run-{}", file, facts_.restart_count.value_or(0) + 1),
-                std::filesystem::copy_options::overwrite_existing, ignored);
+    const std::string out = job.line("StdOut");
+    const std::string err = job.line("StdErr").empty() ? out : job.line("StdErr");
+    if (names_the_node(out) || names_the_node(err)) {
+        for (const auto& node : scontrol_show("node").value_or(std::vector<ScontrolRecord>{})) {
+            if (node.word("NodeName") != job.word("BatchHost")) continue;
+            const std::string host = node.word("NodeHostName");
+            values.job.node = host.substr(0, host.find('.'));
         }
     }
+    const std::filesystem::path folder = job.line("WorkDir");
+    return {folder / expand_pattern(out, values), folder / expand_pattern(err, values)};
+}
 
-private:
-    const EndedJob& ended_;
-    const Record& record_;
-    Shown job_;
-    MemoryOption asked_;
-    JobFacts facts_ = facts_of(job_);
-};
+Result<MemoryOption> next_request_of(const ScontrolRecord& job, const TroubledRun& run,
+                                     const MemoryOption& asked, const RetryPolicy& policy) {
+    const std::uint64_t units = asked.units_in(run.share);
+    KilledRun killed{asked, {}, std::nullopt, job.number("Restarts").value_or(0)};
+    killed.advised = rounded_up(run.advised * run.asked.units_in(run.share) / units, mib(1));
+    if (policy.grows && asked.size >= policy.before) {
+        const auto limits = patiently([&] { return read_limits(job, read_site().slurm_conf); });
+        if (!limits) return fail(limits.error());
+        killed.allowed = limits->most_for_each(units, job, run.node);
+    }
+    return next_request(policy, killed, run.most_retries);
+}
 
-// A job that we lowered also gets its request back if it failed just short of a kill, or if the
-// record that would tell is missing.
-bool may_call_for_retry(const Record& record, const std::optional<Advice>& advice, bool lowered) {
-    if (!advice) return lowered && record.job.id == 0;
-    return advice->reason == Reason::at_limit ? lowered : advice->was_too_small;
+// Returns false if the job was cancelled meanwhile, or another node came first. The job needs no
+// hold: it cannot start before this step has ended, and the step waits for us.
+Result<bool> requeue_with(const ScontrolRecord& job, const MemoryOption& asked,
+                          const MemoryOption& option) {
+    const JobFacts facts = facts_of(job);
+    const auto size_of = [&](const ScontrolRecord& now) {
+        return request_of(now, asked.per).value_or(asked).size;
+    };
+    const auto says = [](const Error& error, const char* words) {
+        return error.message.find(words) != std::string::npos;
+    };
+
+    // With "Incomplete", slurmctld leaves alone a job that is no longer running. So a cancel wins.
+    std::vector<std::string> words{"requeue"};
+    if (!has_timed_out(job)) words.emplace_back("Incomplete");
+    words.push_back(facts.het_leader ? std::to_string(*facts.het_leader) : id_of(job));
+    const auto requeued = patiently([&] { return scontrol(words); });
+    if (!requeued && !says(requeued.error(), "pending")) return fail(requeued.error());
+
+    const auto pending = show_job(facts.id);
+    if (pending &&
+        (pending->number("Restarts") == facts.restart_count || size_of(*pending) > asked.size)) {
+        return false;
+    }
+    const auto updated =
+        patiently([&] { return scontrol(request_update(job, id_of(job), option)); });
+    if (!updated && says(updated.error(), "already finished")) return false;
+
+    // A job_submit plugin can also refuse by changing the update. Another run would be in vain.
+    const auto resized = show_job(facts.id);
+    if (resized ? size_of(*resized) > asked.size : updated.has_value()) return true;
+    static_cast<void>(patiently([&] { return output_lines({{"scancel", id_of(job)}}); }));
+    return fail(fmt::format("Slurm did not grant {}{}", option_text(option),
+                            updated ? "" : ": " + updated.error().message));
 }
 
 }  // namespace
 
-std::string retry(const EndedJob& ended) {
-    const Record record = read_ended_job(ended.dir, ended.id).value_or(Record{});
-    const auto advice = advise_on_node(run_of(record), record.policy);
-    if (!may_call_for_retry(record, advice, ended.policy.before.has_value())) return {};
+Outcome retry(const TroubledRun& run) {
+    const auto trouble = [&](const Error& error) {
+        return Outcome{fmt::format("cannot retry job {}: {}", run.id, error.message)};
+    };
 
-    const auto job =
-        become_owner(ended.uid, ended.gid).and_then([&] { return show_job(ended.id); });
-    if (!job) return fmt::format("cannot retry job {}: {}", ended.id, job.error().message);
-    const RetryPolicy policy = policy_in(policy_word(ended.policy) + " " + job->line("Comment"));
-    const auto asked = request_of(*job);
-    const bool requeued_already = job->number("Restarts") > record.job.restart_count.value_or(~0U);
-    if (!policy.wanted() || !asked || !has_failed(*job) || requeued_already ||
-        (!advice && job->word("Reason") != "OutOfMemory")) {
-        return {};
-    }
+    // A job that has only its comment to tell has most likely asked for nothing.
+    const auto job = show_job(run.id, run.policy.wanted() ? longest_retry : Milliseconds(2min));
+    if (!job) return trouble(job.error());
+    const RetryPolicy policy = policy_in(policy_word(run.policy) + " " + job->line("Comment"));
+    const auto asked = request_in_force(*job, run);
+    if (!asked || !(is_running(*job) || has_timed_out(*job))) return {};
+    const bool raised_already = asked->per == run.asked.per && asked->size > run.asked.size;
+    const bool called_for = run.killed ? policy.wanted() : asked->size < policy.before;
+    if (raised_already || !called_for) return {};
 
-    const FailedRun run(ended, record, *job, *asked);
-    const auto next = run.next(policy, advice);
-    const auto requeued = next.and_then([&](const auto& more) { return run.requeue_with(more); });
+    const auto next = next_request_of(*job, run, *asked, policy);
+    RunOutput output = output_of(*job, run);
+
+    // Slurm exempts root's updates from its limits.
+    const auto became = become_user(identity_with_groups(run.uid, run.gid));
+    if (!became) return trouble(became.error());
+    const auto requeued =
+        next.and_then([&](const MemoryOption& more) { return requeue_with(*job, *asked, more); });
     if (requeued && !*requeued) return {};
 
-    std::string line = fmt::format("job {} on {} ran out of memory with {}, and {}", run.id(),
-                                   ended.node, option_text(*asked),
-                                   requeued ? "will run again with " + option_text(*next)
-                                            : "will not run again, as " + requeued.error().message);
-    const std::string file = run.output_file("StdErr");
-    if (const auto output = open_file(file, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY)) {
-        static_cast<void>(write_all(output->get(), "highwater: " + line + "\n", file));
-    }
-    if (requeued && !policy.appends) run.copy_output();
-    return line;
+    if (requeued && !policy.appends) output.keep_as_run = job->number("Restarts").value_or(0) + 1;
+    const char* const failure = has_timed_out(*job) ? "timed out" : "failed";
+    return {fmt::format("job {} on {} {} with {}, and {}", id_of(*job), run.node,
+                        run.killed ? "ran out of memory" : failure, option_text(*asked),
+                        requeued ? "will run again with " + option_text(*next)
+                                 : "will not run again, as " + requeued.error().message),
+            std::move(output)};
 }
 
 }  // namespace highwater

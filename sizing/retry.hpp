@@ -1,4 +1,5 @@
-// Runs a job again with more memory, if it has failed after a kill on this node.
+// Runs a job again with more memory. The job is requeued while slurmctld still has it as RUNNING,
+// so no dependant, no mail and no "sbatch --wait" ever sees it fail.
 #pragma once
 
 #include <sys/types.h>
@@ -6,21 +7,32 @@
 #include <string>
 
 #include "common/advice/retry.hpp"
+#include "sizing/run_output.hpp"
 
 namespace highwater {
 
-struct EndedJob {
+// What one of the job's slurmstepds knows of a run that has gone wrong.
+struct TroubledRun {
     std::uint32_t id = 0;
     uid_t uid = 0;
     gid_t gid = 0;
     std::string node;
-    std::string dir;  // the state folder
+    std::string name;
+    bool killed = false;  // for memory; otherwise its script has failed in some other way
+    MemoryOption asked;   // as far as the node can tell the form
+    Bytes share;          // of this node's memory
+    Bytes advised;        // in the form of `asked`
+    RetryPolicy policy;   // the job's comment may add to it
     unsigned most_retries = 0;
-    RetryPolicy policy;
 };
 
-// Reads the job's record as root, and does all the rest as the job's owner. Returns the line that
-// it added to the job's output, or nothing if there was nothing to do.
-std::string retry(const EndedJob& ended);
+struct Outcome {
+    std::string line = {};  // for the log and the user; empty if there was nothing to do
+    std::optional<RunOutput> output = {};
+};
+
+// Reads the limits as root, since a site may keep them private. Then it becomes the job's owner for
+// good, and changes the job with that user's rights.
+Outcome retry(const TroubledRun& run);
 
 }  // namespace highwater

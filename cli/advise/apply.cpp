@@ -8,8 +8,10 @@
 
 #include "cli/shell/table.hpp"
 #include "common/advice/retry.hpp"
+#include "common/base/identity.hpp"
 #include "common/base/text.hpp"
 #include "common/render/sizing_text.hpp"
+#include "common/slurm/job_limits.hpp"
 #include "common/slurm/past_runs.hpp"
 #include "common/slurm/ranges.hpp"
 #include "common/slurm/scontrol.hpp"
@@ -19,23 +21,23 @@ namespace {
 
 // Pending tasks that have the same request and comment, and so can share one update.
 struct PendingTasks {
-    Shown job;
+    ScontrolRecord job;
     MemoryOption asked;
     std::vector<std::string> ranges = {};
     std::size_t count = 0;
 };
 
 // A task that has been requeued is left out: it may have been given more on purpose.
-Result<std::vector<PendingTasks>> pending_tasks(std::uint32_t array) {
+Result<std::vector<PendingTasks>> pending_tasks(std::uint32_t array, Per form) {
     constexpr std::size_t most_tasks = 4'000'001;  // Slurm's highest MaxArraySize
     const auto jobs = scontrol_show("job", std::to_string(array));
     if (!jobs) return fail(jobs.error().message + "; --apply is for an array that is still queued");
 
     std::vector<PendingTasks> groups;
-    for (const Shown& job : *jobs) {
+    for (const ScontrolRecord& job : *jobs) {
         const std::string list = job.word("ArrayTaskId");
         const auto tasks = expand_ranges("[" + list + "]", most_tasks);
-        const auto asked = request_of(job);
+        const auto asked = request_of(job, form);
         if (job.word("JobState") != "PENDING" || job.number("Restarts") > 0U || !tasks || !asked) {
             continue;
         }
@@ -56,9 +58,10 @@ Result<std::vector<PendingTasks>> pending_tasks(std::uint32_t array) {
 
 Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const MemoryOption& option,
                       const std::string& comment) {
-    const auto updated =
-        scontrol({"update", fmt::format("JobId={}_[{}]", array, joined(tasks.ranges, ",")),
-                  request_update(tasks.job, option), "Comment=" + comment});
+    auto words =
+        request_update(tasks.job, fmt::format("{}_[{}]", array, joined(tasks.ranges, ",")), option);
+    words.push_back("Comment=" + comment);
+    const auto updated = scontrol(std::move(words));
 
     // A task that has started meanwhile keeps its request.
     if (updated || updated.error().message.find("no longer pending") != std::string::npos)
@@ -70,10 +73,10 @@ Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const Memo
 Result<std::string> raise_tasks(std::uint32_t array, const PendingTasks& tasks,
                                 const FinishedTasks& finished, MemoryOption option,
                                 const Site& site) {
-    const auto most = most_on_node(tasks.job, finished.shape.nodes, finished.node, site.slurm_conf);
-    if (!most) return fail(most.error());
+    const auto limits = read_limits(tasks.job, site.slurm_conf);
+    if (!limits) return fail(limits.error());
     const std::uint32_t units = option.per == Per::cpu ? finished.shape.cpus_per_node() : 1;
-    option.size = std::min(option.size, mib((*most / units).count / mib(1).count));
+    option.size = std::min(option.size, limits->most_for_each(units, tasks.job, finished.node));
     if (option.size <= tasks.asked.size) {
         return option_text(tasks.asked) +
                " stands, as their nodes, partition or account allow no more";
@@ -97,7 +100,12 @@ Result<std::string> lower_tasks(std::uint32_t array, const PendingTasks& tasks,
     const auto before = policy_in(comment).before;
     const MemoryOption request{tasks.asked.per,
                                std::max(before.value_or(Bytes{}), tasks.asked.size)};
-    const Sizing sizing = finished.past.size(FinishedTasks::family, finished.shape, request);
+    const auto minimums = read_qos_minimums();
+    if (!minimums) return fail(minimums.error());
+    Sizing sizing = finished.past.size(FinishedTasks::family, finished.shape, request);
+    const std::uint32_t units =
+        request.per == Per::cpu ? finished.shape.cpus : finished.shape.nodes;
+    keep_larger(sizing.option.size, least_for_each(units, request.size, *minimums));
     if (sizing.option == tasks.asked) return sizing_text(sizing, request);
 
     if (before < request.size) {
@@ -116,6 +124,7 @@ void FinishedTasks::add(const Run& run, const Policy& policy) {
     auto its = past_run(run, shape, policy);
     if (!its) return;
     node = run.job.node;
+    form = run.job.option().value_or(MemoryOption{}).per;
     its->family = family;
     past.add(std::move(*its));
 }
@@ -124,10 +133,11 @@ Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
                                                       const FinishedTasks& finished,
                                                       const Series& series, const Site& site) {
     const passwd* const owner = getpwuid(finished.owner);
-    if (!become_owner(finished.owner, owner != nullptr ? owner->pw_gid : getgid())) {
+    const gid_t group = owner != nullptr ? owner->pw_gid : getgid();
+    if (!become_user(identity_with_groups(finished.owner, group))) {
         return fail(fmt::format("array {} is another user's; ask its owner to run this", array));
     }
-    const auto groups = pending_tasks(array);
+    const auto groups = pending_tasks(array, finished.form);
     if (!groups) return fail(groups.error());
 
     const auto highest = series.advice();

@@ -16,6 +16,7 @@ struct FinishedTasks {
 
     PastRuns past;
     JobShape shape;
+    Per form = Per::node;  // of their request
     uid_t owner = 0;
     std::string node;  // where one of them ran
 

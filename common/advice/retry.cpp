@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::string_view policy_mark = "highwater-retry:";
 
+// A job that was often preempted still gets its request back. This only rules out an endless loop.
+constexpr unsigned most_restarts_if_lowered = 100;
+
 }  // namespace
 
 std::string policy_word(const RetryPolicy& policy) {
@@ -41,23 +44,23 @@ RetryPolicy policy_in(std::string_view text) {
 Result<MemoryOption> next_request(const RetryPolicy& policy, const KilledRun& run,
                                   unsigned most_retries) {
     const Bytes asked = run.asked.size;
-    const Bytes before = policy.before.value_or(Bytes{});
     const Bytes max = policy.max.value_or(Bytes::max());
-    const Bytes ceiling =
-        policy.grows ? std::min(max, run.allowed.value_or(Bytes::max())) : Bytes{};
+    const Bytes ceiling = std::min(max, run.allowed.value_or(Bytes::max()));
+    const bool lowered = asked < policy.before;
 
-    // A job that was lowered gets its request back, however often it has been restarted.
-    if (asked >= before) {
+    if (!lowered) {
         if (!policy.grows) return fail("that is all that it asked for; --mem-retry goes higher");
         if (asked >= max) return fail("it has reached the MAX of --mem-retry");
         if (asked >= ceiling) return fail("its nodes, partition or account allow no more");
-        if (run.restarts >= most_retries) {
-            return fail(fmt::format("it has been restarted {} times", run.restarts));
-        }
     }
+    if (run.restarts >= (lowered ? most_restarts_if_lowered : most_retries)) {
+        return fail(fmt::format("it has been restarted {} times", run.restarts));
+    }
+    if (lowered) return MemoryOption{run.asked.per, *policy.before};
+
     const bool last_try = policy.max && run.restarts + 1 >= most_retries;
     const Bytes wanted = last_try ? max : std::max(run.advised, asked * 2);
-    return MemoryOption{run.asked.per, std::max(before, std::min(wanted, ceiling))};
+    return MemoryOption{run.asked.per, std::min(wanted, ceiling)};
 }
 
 }  // namespace highwater

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/base/result.hpp"
+#include "common/base/units.hpp"
 #include "common/record/request.hpp"
 
 namespace highwater {
@@ -26,6 +27,9 @@ std::string policy_word(const RetryPolicy& policy);
 
 // What all such words in a text add up to. The text is the user's, and the rest of it is ignored.
 RetryPolicy policy_in(std::string_view text);
+
+// How long a retry waits for a slurmctld that is down. Slurm's own slurmstepd waits for ever.
+constexpr Milliseconds longest_retry = 6h;
 
 struct KilledRun {
     MemoryOption asked;

@@ -4,6 +4,7 @@ client_sources += files(
   'config.cpp',
   'ended_runs.cpp',
   'job_id.cpp',
+  'job_limits.cpp',
   'job_names.cpp',
   'past_runs.cpp',
   'ranges.cpp',

@@ -8,6 +8,7 @@
 
 #include "common/base/program.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/work_name.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/slurm_options.hpp"
 
@@ -35,32 +36,27 @@ std::optional<std::uint32_t> count(const SlurmOptions& options, const char* name
 // Returns what to tell the user. The error says why the request stands.
 Result<std::string> lower_request(const SlurmOptions& options) {
     const bool needs_retry = submission().sizing == AutoSizing::with_retry || !options.of_sbatch();
-    if (const auto obstacle = options.retry_obstacle(); needs_retry && !obstacle.empty()) {
-        return fail(obstacle);
-    }
+    const std::string obstacle = needs_retry ? options.retry_obstacle() : "";
+    if (!obstacle.empty()) return fail(obstacle);
     if (options.given("clusters")) return fail("the job may go to another cluster");
 
-    const char* const form = options.given("mem") ? "mem" : "mem-per-cpu";
-    const auto request = parse_size(options.given(form).value_or(""));
-    if (request <= Bytes{} || options.given("mem-per-gpu") ||
-        (options.given("mem") && options.given("mem-per-cpu"))) {
-        return fail("it takes a size in either --mem or --mem-per-cpu to start from");
-    }
+    const auto request = options.request();
+    if (!request) return fail("it takes a size in either --mem or --mem-per-cpu to start from");
     const auto nodes = count(options, "nodes").value_or(1);
     const auto tasks =
         count(options, "ntasks").value_or(nodes * count(options, "ntasks-per-node").value_or(1));
     const auto cpus = tasks * count(options, "cpus-per-task").value_or(1);
 
+    const std::string name(work_name(job_name(options), options.given("comment").value_or("")));
     const auto answer =
-        output_lines({{HIGHWATER_SIZING, "choose", job_name(options), std::to_string(nodes),
-                       std::to_string(cpus), std::to_string(tasks),
-                       std::string("--") + form + "=" + mem_option_text(*request)},
+        output_lines({{HIGHWATER_SIZING, "choose", name, std::to_string(nodes),
+                       std::to_string(cpus), std::to_string(tasks), option_text(*request)},
                       sizing_patience});
     if (!answer) return fail(answer.error());
     if (answer->size() < 2) return fail(answer->at(0));
-    if (const auto size = parse_size(answer->front()); size > Bytes{} && size < request) {
-        options.set(form, mem_option_text(*size));
-        if (needs_retry) submission().retry.before = request;
+    if (const auto size = parse_size(answer->front()); size > Bytes{} && size < request->size) {
+        options.set_request({request->per, *size});
+        if (needs_retry) submission().retry.before = request->size;
     }
     return answer->back();
 }

@@ -9,7 +9,6 @@
 #include "common/sampler/wire.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/slurm_internals.hpp"
-#include "plugins/spank/retry.hpp"
 #include "plugins/spank/step_context.hpp"
 
 namespace highwater {
@@ -53,7 +52,6 @@ void close_job_for_epilog(spank_t spank, const Settings& settings, bool in_epilo
 void run_epilog_hook(spank_t spank, const Settings& settings) {
     // Under RunInJob the extern step has closed the job, and this can only be a repeat.
     close_job_for_epilog(spank, settings, !slurm::runs_epilog_in_job());
-    if (!slurm::runs_epilog_in_job()) retry_if_asked(spank, settings);
 }
 
 void close_job_if_extern_runs_epilog(spank_t spank, const Settings& settings) {
@@ -64,7 +62,6 @@ void close_job_if_extern_runs_epilog(spank_t spank, const Settings& settings) {
     // It will wait for those before the Epilog, so waiting here instead delays nothing.
     slurm::wait_for_other_steps(item<std::uint32_t>(spank, S_JOB_ID).value());
     close_job_for_epilog(spank, settings, false);
-    retry_if_asked(spank, settings);
 }
 
 }  // namespace highwater

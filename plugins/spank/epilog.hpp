@@ -6,9 +6,7 @@
 
 namespace highwater {
 
-// Has the job's folder put in place, and waits two seconds at most for the file system. Then sees
-// to
-// --mem-retry.
+// Has the job's folder put in place, and waits two seconds at most for the file system.
 void run_epilog_hook(spank_t spank, const Settings& settings);
 
 // For a step's exit hook. Under PrologFlags=RunInJob the extern step runs the Epilog, and Slurm

@@ -14,9 +14,6 @@ namespace {
 constexpr const char* step_options_variable = "SLURM_HIGHWATER_OPTIONS";
 constexpr const char* job_options_variable = "SLURM_HIGHWATER_JOB_OPTIONS";
 
-// In the same form, from a batch step that began under Highwater 1.0.
-constexpr const char* old_job_options_variable = "HIGHWATER_BATCH_OPTIONS";
-
 // Slurm's variables. slurmstepd reads each under this name, and the commands with a prefix.
 constexpr std::array slurm_option_variables{
     std::pair{Option::report, "_SLURM_SPANK_OPTION_highwater_mem_report"},
@@ -93,8 +90,7 @@ void export_batch_options(spank_t spank, const StepContext& batch, UserOptions o
 }
 
 bool import_job_options(spank_t spank, const StepContext& step, UserOptions& options) {
-    auto value = job_variable(spank, job_options_variable);
-    if (!value) value = job_variable(spank, old_job_options_variable);
+    const auto value = job_variable(spank, job_options_variable);
     if (!value) return false;
 
     std::string_view fields = *value;

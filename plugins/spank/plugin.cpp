@@ -13,6 +13,7 @@
 #include "plugins/spank/memory_request.hpp"
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/retry.hpp"
+#include "plugins/spank/retry_watch.hpp"
 #include "plugins/spank/site_settings.hpp"
 #include "plugins/spank/step.hpp"
 #include "plugins/spank/step_name.hpp"
@@ -23,12 +24,18 @@ using namespace highwater;
 
 // Not destroyed at exit, when Slurm's threads may still be running.
 Step* step = nullptr;
+RetryWatch* retry_watch = nullptr;  // only for a job that may have to run again
 
 bool in_a_command() { return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR; }
 
 template <class Body>
 int with_step(const char* hook, Body&& body) noexcept {
     return step == nullptr ? 0 : catch_exceptions(hook, [&] { body(*step); });
+}
+
+template <class Body>
+int with_retry_watch(const char* hook, Body&& body) noexcept {
+    return retry_watch == nullptr ? 0 : catch_exceptions(hook, [&] { body(*retry_watch); });
 }
 
 }  // namespace
@@ -50,7 +57,7 @@ HIGHWATER_EXPORT int slurm_spank_init(spank_t spank, int count, char** arguments
             register_options(spank);
             if (!in_a_command()) return;
             drop_inherited_options();
-            submission().site_retries = read_settings(count, arguments).retries > 0;
+            submission().site_retries = [=] { return read_settings(count, arguments).retries > 0; };
         }
     });
 }
@@ -64,8 +71,10 @@ HIGHWATER_EXPORT int slurm_spank_init_post_opt(spank_t spank, int count, char** 
             submit_retry_policy(spank);
         }
         if (spank_context() != S_CTX_REMOTE || !library_matches()) return;
-        step = new Step(spank, read_node_settings(count, arguments),
-                        std::exchange(user_options(), {}));
+        const Settings settings = read_node_settings(count, arguments);
+        correct_mem_per_gpu(spank);
+        step = new Step(spank, settings, std::exchange(user_options(), {}));
+        retry_watch = RetryWatch::start(spank, step->context(), settings.retries).release();
     });
 }
 
@@ -87,18 +96,22 @@ HIGHWATER_EXPORT int slurm_spank_task_init(spank_t spank, int /*count*/, char** 
 
 HIGHWATER_EXPORT int slurm_spank_task_post_fork(spank_t spank, int /*count*/,
                                                 char** /*arguments*/) {
+    with_retry_watch("task_post_fork", [&](RetryWatch& watch) { watch.task_forked(spank); });
     return with_step("task_post_fork", [&](Step& own) { own.task_forked(spank); });
 }
 
 HIGHWATER_EXPORT int slurm_spank_task_exit(spank_t spank, int /*count*/, char** /*arguments*/) {
-    return with_step("task_exit", [&](Step& own) { own.task_exited(spank); });
+    with_step("task_exit", [&](Step& own) { own.task_exited(spank); });
+    return with_retry_watch("task_exit", [&](RetryWatch& watch) { watch.task_exited(spank); });
 }
 
 HIGHWATER_EXPORT int slurm_spank_exit(spank_t spank, int count, char** arguments) {
+    with_step("exit", [](Step& own) { own.exit(); });
+    with_retry_watch("exit", [](RetryWatch& watch) { watch.step_ends(); });
     return catch_exceptions("exit", [&] {
+        delete std::exchange(retry_watch, nullptr);
         const std::unique_ptr<Step> ending(std::exchange(step, nullptr));
         if (!ending) return;
-        ending->exit();
         close_job_if_extern_runs_epilog(spank, read_node_settings(count, arguments));
     });
 }
@@ -111,6 +124,7 @@ HIGHWATER_EXPORT int slurm_spank_slurmd_exit(spank_t /*spank*/, int /*count*/,
 HIGHWATER_EXPORT int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
     return catch_exceptions("job_epilog", [&] {
         if (!library_matches()) return;
+        remove_leftover_cgroup(spank);
         run_epilog_hook(spank, read_node_settings(count, arguments));
     });
 }

@@ -17,6 +17,8 @@ public:
     Step& operator=(const Step&) = delete;
     ~Step() { monitor_.stop(); }
 
+    [[nodiscard]] const StepContext& context() const { return context_; }
+
     void note_working_folder(spank_t spank);
     void prepare_task(spank_t spank) const;
     void task_forked(spank_t spank);

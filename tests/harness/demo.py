@@ -10,7 +10,7 @@ from .cluster import Cluster, running_cluster
 from .guests import GUESTS
 from .hard_cases import BRIEF_CASES
 from .host import HarnessError, say
-from .retries import finish, submit
+from .retries import all_runs, finish, submit
 from .sites import Site, stock
 
 SITES = {"linux": stock("linux"), "cgroup": stock("cgroup"), "highwater": Site()}
@@ -53,7 +53,7 @@ def show_a_retry(cluster: Cluster) -> None:
     print(f"\n$ sbatch {options} --wrap '{script}'", flush=True)
     job = submit(cluster, script, options)
     finish(cluster, job)
-    print(job.read("output"), end="", flush=True)
+    print(all_runs(cluster, job), end="", flush=True)
 
 
 def show_the_probe() -> None:
