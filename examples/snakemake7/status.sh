@@ -4,14 +4,12 @@
 
 job=${1%%;*} # sbatch --parsable may add the cluster's name
 
-# slurmctld forgets a job some minutes after its end. If it cannot be reached, the state is unknown
-# for now.
-state=$(squeue --noheader --states=all --format=%T --jobs="$job" 2>&1)
-case $state in
-'' | *'Invalid job id'*)
+# slurmctld forgets a job some minutes after its end. If neither it nor slurmdbd can be reached, the
+# job counts as running.
+state=$(squeue --noheader --states=all --format=%T --jobs="$job" 2>/dev/null)
+if [ -z "$state" ]; then
     state=$(sacct --noheader --allocations --parsable2 --format=State --jobs="$job" | tail -n 1)
-    ;;
-esac
+fi
 
 case $state in
 COMPLETED) echo success ;;
