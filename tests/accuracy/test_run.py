@@ -12,7 +12,8 @@ from harness.hard_cases import BRIEF_CASES
 from harness.real_pace import MACHINES, Files, Phase
 from harness.unaided import submit
 
-MAPPED_CASES = {name: case for name, case in BRIEF_CASES.items() if "tmpfs" not in name}
+# Outside a job, cache makes no difference. `tests/benchmark KERNEL run` has all the cases.
+MAPPED_CASES = {name: BRIEF_CASES[name] for name in ("spike-after-rest", "short-tools")}
 
 RANKS = "rank 0 { hold 30 } rank 1 { hold 50 sleep 1 } rank 2 { hold 40 sleep 2 } sleep 0.5"
 CATCH = "burn block USR1 ready up catch USR1 sleep 1"
