@@ -85,13 +85,8 @@ bool has_shrunk(Process* process) {
     return held + worth_reading / 2 < process->now.anonymous + process->now.shared;
 }
 
-}  // namespace
-
-SharedPages::SharedPages(Clock::time_point now) : budget_(pss_share, pss_savings) {
-    budget_.spend(pss_savings - first_pss_savings, now);
-}
-
-bool SharedPages::read_pss(const Processes& processes) {
+// Returns false if the figures could not be used.
+bool read_pss(const Processes& processes) {
     const auto families = families_of(processes);
     std::map<const Process*, Shares> shares;
     for (const Processes& family : families) {
@@ -117,6 +112,12 @@ bool SharedPages::read_pss(const Processes& processes) {
         }
     }
     return true;
+}
+
+}  // namespace
+
+SharedPages::SharedPages(Clock::time_point now) : budget_(pss_share, pss_savings) {
+    budget_.spend(pss_savings - first_pss_savings, now);
 }
 
 // Adds to the doubt whatever may have changed which pages are shared. A fault that did not make a

@@ -32,7 +32,6 @@ public:
 
 private:
     void note_changes(const std::vector<Process*>& family);
-    bool read_pss(const std::vector<Process*>& processes);
 
     Budget budget_;
     Microseconds time_spent_{};
