@@ -16,7 +16,8 @@ executable(
   link_whole: static_library(
     'fmt',
     'fmt.cpp',
-    cpp_args: ['-fno-inline', '-fkeep-inline-functions', '-Wno-ignored-optimization-argument'],
+    cpp_args: ['-fkeep-inline-functions', '-Wno-ignored-optimization-argument'],
+    override_options: ['optimization=0'],  # An optimiser drops some of the templates' instances.
     dependencies: fmt.partial_dependency(includes: true),
     build_by_default: false,
   ),
