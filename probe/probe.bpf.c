@@ -702,14 +702,16 @@ __noinline int use_blocks(void) {
     return 0;
 }
 
+static __always_inline bool is_worth_a_look(__u64 inode_number, __u64 at, __u64 length) {
+    return ((mixed(0, inode_number) - at) & (block_size_at(at) - 1)) < length;
+}
+
 __noinline int before_use(__u64 address, __u64 at, __u64 length, int in_tmpfs) {
     struct inode* inode = (struct inode*)address;
-    const __u64 phase = mixed(0, BPF_CORE_READ(inode, i_ino));
-    if (((phase - at) & (block_size_at(at) - 1)) >= length) return 0;
-
     struct cpu_state* cpu = claim_cpu();
     if (!cpu) return 0;
     if (is_in_a_step(cpu) && (!in_tmpfs || BPF_CORE_READ(inode, i_mapping, nrpages) > 0)) {
+        const __u64 phase = mixed(0, BPF_CORE_READ(inode, i_ino));
         const __u64 name = mixed(mixed(phase, (__u64)BPF_CORE_READ(inode, i_sb)),
                                  BPF_CORE_READ(inode, i_generation));
         const __u64 end = smaller(at + length, BPF_CORE_READ(inode, i_size));
@@ -724,16 +726,24 @@ static __always_inline __u64 inode_of(__u64 file) {
     return (__u64)BPF_CORE_READ((struct file*)file, f_inode);
 }
 
-static __always_inline int before_read(const __u64* arguments, bool in_tmpfs) {
+// Under fentry a function's arguments can be followed directly, which is several times as fast.
+#define FIELD(pointer, field) (fentry ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+// This runs at every read on the node.
+static __always_inline int before_read(const __u64* arguments, bool fentry, bool in_tmpfs) {
     struct kiocb* request = (struct kiocb*)arguments[0];
     struct iov_iter* buffer = (struct iov_iter*)arguments[1];
+    struct file* file = FIELD(request, ki_filp);
+    struct inode* inode = FIELD(file, f_inode);
+    const __u64 at = FIELD(request, ki_pos);
+    const __u64 length = FIELD(buffer, count);
+    if (!is_worth_a_look(FIELD(inode, i_ino), at, length)) return 0;
 
     // Old kernels ask for the whole rest of the file at each call of a splice or a sendfile.
     if (bpf_core_field_exists(buffer->type) && (BPF_CORE_READ(buffer, type) & ITER_PIPE_BITS)) {
         return 0;
     }
-    return before_use(inode_of((__u64)BPF_CORE_READ(request, ki_filp)),
-                      BPF_CORE_READ(request, ki_pos), BPF_CORE_READ(buffer, count), in_tmpfs);
+    return before_use(inode_of((__u64)file), at, length, in_tmpfs);
 }
 
 static __always_inline int before_splice(const __u64* arguments, bool in_tmpfs) {
@@ -766,11 +776,16 @@ static __always_inline int forget(__u64 css) {
 // leaves out the functions that this kernel does not have, unless their hook is REQUIRED.
 
 #define HOOK(prefix, function, call)                                                              \
-    SEC("fentry/" #function) int prefix##function(const __u64* arguments) { return call; }        \
+    SEC("fentry/" #function) int prefix##function(const __u64* arguments) {                       \
+        const bool fentry = true;                                                                 \
+        (void)fentry;                                                                             \
+        return call;                                                                              \
+    }                                                                                             \
     SEC("kprobe/" #function) int prefix##function##_k(struct pt_regs* regs) {                     \
         const __u64 arguments[] = {PT_REGS_PARM1(regs), PT_REGS_PARM2(regs), PT_REGS_PARM3(regs), \
                                    PT_REGS_PARM4(regs)};                                          \
-        (void)arguments;                                                                          \
+        const bool fentry = false;                                                                \
+        (void)arguments, (void)fentry;                                                            \
         return call;                                                                              \
     }
 #define REQUIRED(function, call) HOOK(hw_, function, call)
@@ -796,12 +811,12 @@ OPTIONAL(munlock_vma_pages_range, before_release(false))
 OPTIONAL(out_of_memory, before_release(false))
 
 // Reads through the page cache. Linux 5.12 gave the second function the name of the first.
-OPTIONAL(filemap_read, before_read(arguments, false))
-OPTIONAL(generic_file_buffered_read, before_read(arguments, false))
+OPTIONAL(filemap_read, before_read(arguments, fentry, false))
+OPTIONAL(generic_file_buffered_read, before_read(arguments, fentry, false))
 OPTIONAL(filemap_splice_read, before_splice(arguments, false))
 
 // Reads and mappings of tmpfs files, POSIX shared memory and System V segments
-OPTIONAL(shmem_file_read_iter, before_read(arguments, true))
+OPTIONAL(shmem_file_read_iter, before_read(arguments, fentry, true))
 OPTIONAL(shmem_file_splice_read, before_splice(arguments, true))
 OPTIONAL(shmem_mmap, before_mapping(arguments))
 

@@ -20,6 +20,7 @@ public:
 
         // The file is missing where the kernel charges no kernel memory.
         const Bytes kernel = kernel_.read_bytes().value_or(Bytes{});
+        const Bytes peak_with_swap = peak_with_swap_.read_bytes().value_or(Bytes{});
         const auto peak = known(peak_.read_bytes());
         const auto charged_after = usage_.read_bytes();
         if (!charged_after) return fail(charged_after.error());
@@ -29,6 +30,7 @@ public:
         reading->charged = std::min(*charged, *charged_after);
         reading->drift = distance(*charged, *charged_after);
         reading->peak = peak;
+        reading->swap_peak = peak_with_swap - peak.value_or(Bytes::max());
         return reading;
     }
 
@@ -81,6 +83,7 @@ private:
     ControlFile usage_{file("memory.usage_in_bytes")};
     ControlFile stat_{file("memory.stat")};
     ControlFile kernel_{file("memory.kmem.usage_in_bytes")};
+    ControlFile peak_with_swap_{file("memory.memsw.max_usage_in_bytes")};
     ControlFile peak_{path_.peak_counter()};
 };
 

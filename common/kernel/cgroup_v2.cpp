@@ -31,7 +31,12 @@ public:
         const Counters stat(*text);
         auto reading = parse_stat_v2(stat, std::min(*charged, *charged_after));
         if (!reading) return reading;
-        reading->held.swap = swap(stat);
+
+        // Nothing reaches swap except through reclaim. A page in the swap cache is in memory too.
+        if (stat.number("pgscan") != 0U || stat.number("pgsteal") != 0U) {
+            reading->held.swap = swap_.read_bytes().value_or(Bytes{}) - reading->swap_cache;
+            reading->swap_peak = swap_peak_.read_bytes().value_or(Bytes{});  // Linux 6.5
+        }
         reading->drift = distance(*charged, *charged_after);
         reading->peak = peak;
         reading->recent_peak = recent_peak;
@@ -77,17 +82,12 @@ private:
         return Counters(text_of(file("memory.events"))).number(key);
     }
 
-    // Nothing reaches swap except through reclaim. A page in the swap cache is in memory too.
-    Bytes swap(const Counters& stat) {
-        if (stat.number("pgscan") == 0U && stat.number("pgsteal") == 0U) return {};
-        return swap_.read_bytes().value_or(Bytes{}) - stat.total({"swapcached"});
-    }
-
     std::string folder_;
     PeakCounter counter_;
     ControlFile current_{file("memory.current")};
     ControlFile stat_{file("memory.stat")};
     ControlFile swap_{file("memory.swap.current")};
+    ControlFile swap_peak_{file("memory.swap.peak")};
     ControlFile peak_{file("memory.peak")};
     ControlFile recent_peak_{file("memory.peak")};
     bool restarted_ = false;

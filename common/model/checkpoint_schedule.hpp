@@ -13,16 +13,17 @@ public:
     CheckpointSchedule(std::size_t tasks, Clock::time_point now)
         : soonest_(std::min<Milliseconds>(longest_gap, 1s + 50ms * tasks)), saved_at_(now) {}
 
-    [[nodiscard]] bool is_due(Clock::time_point now, Bytes need, std::size_t victims) const {
+    // `events` counts what a reader should learn of soon: OOM kills, and giving up on the probe.
+    [[nodiscard]] bool is_due(Clock::time_point now, Bytes need, std::size_t events) const {
         const bool news =
-            !need_ || victims > victims_ || need > *need_ + std::max(mib(2), *need_ / 50);
+            !need_ || events > events_ || need > *need_ + std::max(mib(2), *need_ / 50);
         return now - saved_at_ >= (news ? soonest_ : longest_gap);
     }
 
-    void note_saved(Clock::time_point now, Bytes need, std::size_t victims) {
+    void note_saved(Clock::time_point now, Bytes need, std::size_t events) {
         saved_at_ = now;
         need_ = need;
-        victims_ = victims;
+        events_ = events;
     }
 
 private:
@@ -31,7 +32,7 @@ private:
     Milliseconds soonest_;  // a record grows with its tasks
     Clock::time_point saved_at_;
     std::optional<Bytes> need_;
-    std::size_t victims_ = 0;
+    std::size_t events_ = 0;
 };
 
 }  // namespace highwater

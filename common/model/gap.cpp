@@ -181,8 +181,9 @@ std::optional<Bytes> Gap::highest_total() const {
 
     // Only evicted pages can have gone to swap, and a job that has had none there may have no swap.
     const Bytes swap = std::max(before_.held.swap, after_.held.swap);
-    return *peak - std::min(before_.zswap, after_.zswap) +
-           (swap > Bytes{} ? std::max(swap, before_.held.swap + evicted()) : Bytes{});
+    Bytes most_swap = swap > Bytes{} ? std::max(swap, before_.held.swap + evicted()) : Bytes{};
+    if (after_.swap_peak > before_.swap_peak) keep_larger(most_swap, after_.swap_peak);
+    return *peak - std::min(before_.zswap, after_.zswap) + most_swap;
 }
 
 // v1 counts only the pages that were given up in any way, which are at least as many.

@@ -68,6 +68,7 @@ struct MemoryReading {
 
     std::optional<Bytes> peak;         // of `charged`
     std::optional<Bytes> recent_peak;  // of `charged`, since the reading before
+    Bytes swap_peak;  // the most that was ever in swap, where the kernel keeps that
 
     std::uint64_t faults = 0;
     std::uint64_t major_faults = 0;

@@ -22,7 +22,7 @@ using nlohmann::json;
 TRACE_MEMBERS(Breakdown, anonymous, shared, locked, kernel, swap, cache)
 TRACE_MEMBERS(MemoryReading, held, charged, drift, mapped, dirty, reclaimable_slab, lazily_freed,
               unmapped_huge, swap_cache, kernel_maybe_cache, cache_maybe_kernel, peak, recent_peak,
-              faults, major_faults, huge_faults, evicted, uncharges, refaulted, zswap)
+              faults, major_faults, huge_faults, evicted, uncharges, refaulted, zswap, swap_peak)
 TRACE_MEMBERS(PeakProcess, pid, name, command, size)
 TRACE_MEMBERS(ProcessMarks, pid, name, peak, files, unbacked, address_space)
 TRACE_MEMBERS(ProbePeaks, time, held, unevictable, swap, cache, uncached, charged, process)

@@ -226,6 +226,7 @@ MemoryStatus CgroupSampler::status() const {
             .movement = model_.movement(),
             .scan_hints = model_.scan_hints(),
             .oom_victims = kills_ ? kills_->victims() : 0,
+            .probe_was_wrong = model_.probe_was_wrong(),
             .version = model_.version() + cpu_readings_ + (kills_ ? kills_->logged() : 0)};
 }
 
@@ -277,6 +278,14 @@ void CgroupSampler::describe(Usage& usage, const CgroupReader& cgroup,
     keep_larger(usage.uncharged_shared, history.uncharged_shared);
     keep_larger(usage.address_space, history.address_space);
     keep_larger(usage.heap_follows_limit, history.heap_follows_limit);
+
+    // An exit record has a process's peak, but not what it had mapped. Any of that peak beyond the
+    // job's own was charged elsewhere, be it files or shared memory.
+    const auto job_peak = model_.latest_job().peak;
+    if (usage.peak_process && job_peak && figures->measured_by != MeasuredBy::probe) {
+        keep_larger(usage.mapped_files, {usage.peak_process->size - *job_peak -
+                                         usage.uncharged_shared.value_or(Bytes{})});
+    }
 
     // Those that the job was itself charged for are in its need already.
     keep_larger(usage.locked_files, history.locked_files);

@@ -32,6 +32,7 @@ struct MemoryStatus {
     Bytes movement = {};  // how much went on between the last two samples
     ScanSchedule::Hints scan_hints = {};
     std::size_t oom_victims = 0;
+    bool probe_was_wrong = false;
     std::uint64_t version = 0;  // rises whenever a figure may have changed other than by a scan
 };
 

@@ -85,9 +85,10 @@ void StepSampler::take_scan_reply(Clock::time_point deadline) {
 void StepSampler::checkpoint_if_due(Clock::time_point now, const MemoryStatus& status) {
     if (!setup_.recording) return;
     const Bytes need = status.job_need.value_or(Need{}).estimate;
-    if (!checkpoints_.is_due(now, need, status.oom_victims) || !helper_->ready()) return;
+    const std::size_t events = status.oom_victims + (status.probe_was_wrong ? 1 : 0);
+    if (!checkpoints_.is_due(now, need, events) || !helper_->ready()) return;
     helper_->request(save_request(record(), setup_.settings.dir));
-    checkpoints_.note_saved(now, need, status.oom_victims);
+    checkpoints_.note_saved(now, need, events);
 }
 
 void StepSampler::refresh(Clock::time_point deadline) {

@@ -106,6 +106,20 @@ def test_a_segment_that_an_earlier_job_loaded(cluster: Cluster, after: str) -> N
 
 
 @pytest.mark.concurrent
+@pytest.mark.site(WITHOUT_PROBE)
+@pytest.mark.anywhere
+def test_without_the_probe_a_brief_use_of_a_segment_is_not_lost(cluster: Cluster) -> None:
+    key = 1 + secrets.randbelow(2**30)
+    cluster.run(f"burn attach {key} 40", user="user1")
+    record = cluster.sbatch(f"exec burn attach {key} 40").record()
+    cluster.run(f"ipcrm -M {key}")
+
+    # Unless a scan came by, nothing tells it from a mapped file.
+    beside = (record["uncharged_shared_bytes"] or 0) + record["mapped_files_bytes"]
+    assert (record["need_bytes"] + beside) / MIB == about(40)
+
+
+@pytest.mark.concurrent
 def test_tmpfs_files_of_another_cgroup_count_once_beside_the_jobs_own(cluster: Cluster) -> None:
     other = f"/dev/shm/{secrets.token_hex(4)}"
     own = "/dev/shm/$SLURM_JOB_ID"

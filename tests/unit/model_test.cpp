@@ -180,6 +180,15 @@ TEST_CASE("pages in zswap count once, at their full size") {
     CHECK(estimator.peak({}).need.high == mib(200));
 }
 
+TEST_CASE("a peak that went to swap and ended between two samples is within the high bound") {
+    Sample after;
+    after.memory.peak = mib(150);
+    after.memory.swap_peak = mib(50);
+    Estimator estimator({}, {});
+    estimator.add(after, std::nullopt, {.exits_heard = true});
+    CHECK(estimator.peak({}).need.high == mib(200));
+}
+
 TEST_CASE("the pages of a process that is exiting do not show as cache") {
     Sample exiting;
     exiting.memory.held.cache = mib(305);

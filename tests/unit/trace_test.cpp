@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
@@ -19,6 +20,7 @@ struct Replay {
     std::string name;
     Bytes truth;
     StepModel model;
+    Bytes all_marks;  // the sum of its processes' VmHWM
 
     // 3% or 8 MiB: a process's own stack, heap and page tables come on top of what it holds.
     [[nodiscard]] Bytes tolerance() const { return std::max(scaled(truth, 0.03), mib(8)); }
@@ -31,6 +33,27 @@ struct Replay {
     }
 };
 
+// The task's own process and its children. Exit records come from the whole node.
+Bytes sum_of_marks(const Trace& trace) {
+    const pid_t root = trace.start.tasks.at(0).pid;
+    std::map<pid_t, Bytes> marks;
+    for (const Observation& observation : trace.observations) {
+        std::vector<ExitRecord> exits;
+        if (const auto* sample = std::get_if<CgroupSample>(&observation)) {
+            exits = sample->exits.value_or(exits);
+        } else if (const auto* scan = std::get_if<ProcessSample>(&observation)) {
+            exits = scan->exits;
+        }
+        for (const ExitRecord& exit : exits) {
+            if (exit.process.pid != root && exit.parent != root) continue;
+            keep_larger(marks[exit.process.pid], exit.process.peak);
+        }
+    }
+    Bytes sum;
+    for (const auto& [pid, mark] : marks) sum += mark;
+    return sum;
+}
+
 std::vector<Replay> replay_all(const std::string& way) {
     std::vector<Replay> replays;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(TRACES)) {
@@ -38,8 +61,8 @@ std::vector<Replay> replay_all(const std::string& way) {
         if (path.parent_path().filename() != way) continue;
         const Trace trace = parse_trace(read_file(path).value()).value();
         const auto truth = parse_number(path.stem().extension().string().substr(1));
-        Replay& replay =
-            replays.emplace_back(Replay{path, mib(truth.value()), StepModel(trace.start)});
+        Replay& replay = replays.emplace_back(
+            Replay{path, mib(truth.value()), StepModel(trace.start), sum_of_marks(trace)});
         for (const Observation& observation : trace.observations) replay.model.add(observation);
     }
     REQUIRE(replays.size() >= 10);
@@ -61,7 +84,8 @@ TEST_CASE("with the probe, every hard case is right for the step and for the job
     }
 }
 
-TEST_CASE("by samples, no hard case reads low, and those of one plain process are right") {
+TEST_CASE(
+    "by samples, no hard case reads low, and none higher than its processes' peaks add up to") {
     for (const Replay& replay : replay_all("samples")) {
         const Need need = replay.model.job().value().need;
         CAPTURE(replay.name, need.estimate);
@@ -69,10 +93,9 @@ TEST_CASE("by samples, no hard case reads low, and those of one plain process ar
         CHECK(need.estimate >= replay.truth);
 
         // Marks do not say whether processes peaked together, nor whether a peak was lazily freed.
-        const bool ambiguous = mentions(replay.name, "short-tools") ||
-                               mentions(replay.name, "growing-cache") ||
-                               mentions(replay.name, "lazily-freed-and-left");
-        if (!ambiguous) CHECK(replay.is_right(need));
+        // So the answer must be right only where they add up to the truth.
+        CHECK((replay.is_right(need) || need.estimate <= replay.all_marks + replay.tolerance()));
+        if (replay.all_marks <= replay.truth + replay.tolerance()) CHECK(replay.is_right(need));
     }
 }
 
