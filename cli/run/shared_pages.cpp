@@ -77,12 +77,14 @@ std::optional<Shares> read_shares(const Process& process) {
     return Shares{resident - anonymous, sizes.bytes("Pss_Shmem").value_or(*all - anonymous)};
 }
 
-// If a process lets go of shared pages while PSS is being read, the others' shares add up to more
-// than there is.
-bool has_shrunk(Process* process) {
+// Processes are read one after another. If one maps or lets go of shared pages meanwhile, their
+// shares can add up to more than there is.
+bool changed_its_sharing(Process* process) {
     const std::string text = process->status.read().value_or("");
-    const Bytes held = Counters(text).total({"RssAnon", "RssShmem"});
-    return held + worth_reading / 2 < process->now.anonymous + process->now.shared;
+    const Counters status(text);
+    const Bytes change = (process->now.anonymous - status.total({"RssAnon"})) +
+                         distance(process->now.shared, status.total({"RssShmem"}));
+    return change > worth_reading / 4;
 }
 
 // Returns false if the figures could not be used.
@@ -95,7 +97,7 @@ bool read_pss(const Processes& processes) {
             if (const auto read = read_shares(*process)) shares[process] = *read;
         }
     }
-    if (std::ranges::any_of(processes, has_shrunk)) return false;
+    if (std::ranges::any_of(processes, changed_its_sharing)) return false;
 
     for (const Processes& family : families) {
         const auto was_read = [&](const Process* process) { return shares.contains(process); };
