@@ -108,7 +108,9 @@ void fill_account(Account& account, const TaskFigures& task, const OwnSlots& slo
     set_peak(account.in, slots.high, need ? need->high : std::nullopt);
 
     // This counts the nodes whose last reading came in time. If this one's does, it becomes 1.
-    if (has_slot(account, slurm::pages)) account.out.total[slurm::pages] = 0;
+    if (has_slot(account, slurm::pages) && !slot_total(account, account.out, slurm::pages)) {
+        account.out.total[slurm::pages] = 0;
+    }
 
     if (task.io) {
         raise_slot(account, account.in, slurm::disk, task.io->read.count);

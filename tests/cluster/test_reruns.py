@@ -7,6 +7,7 @@ import dataclasses
 import random
 import re
 import secrets
+from typing import Any
 
 import pytest
 
@@ -147,10 +148,10 @@ def test_every_command_takes_the_history_over_a_stock_row(cluster: Cluster) -> N
     assert 132 <= mib_of(option) <= 160
     assert options(accounted(cluster, job)) == ["--mem=1000M"]
 
-    def on_login_node(call: str, user: str = "user1") -> dict:
+    def on_login_node(call: str, user: str = "user1") -> Any:
         return ask(cluster, f"SLURMD_NODENAME=login highwater {call}", user)
 
-    poll(lambda: on_login_node(f"show {job.id}")["origin"] == "history", "the history")
+    poll(lambda: bool(on_login_node(f"show {job.id}")["origin"] == "history"), "the history")
     for call in (f"show {job.id}", f"advise {job.id}", f"advise --name={name}"):
         assert on_login_node(call)["suggested_option"] == option
     for user in ("user1", "root"):

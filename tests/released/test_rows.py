@@ -65,7 +65,7 @@ def test_headroom_changes_the_advice_and_not_the_need(highwater: Highwater, tmp_
         ["advise", "1", "2"],
         ["show", str(RELEASE / "record.json")],
     ],
-    ids=lambda call: call[0],
+    ids=["waste", "backtest", "advise", "show"],
 )
 def test_json_keys(highwater: Highwater, call: list[str]) -> None:
     keys = {name for name in released_names(RELEASE)[call[0]] if not name.startswith("--")}
