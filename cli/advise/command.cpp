@@ -159,16 +159,32 @@ ChosenRuns no_runs_yet(const AdviseOptions& options) {
     return runs;
 }
 
+// Each node of a job on several has a file of its own, and together they make one run.
+Result<> add_files(const std::vector<std::string>& words, ChosenRuns& runs) {
+    std::map<std::pair<std::uint32_t, std::optional<std::uint32_t>>, std::vector<Record>> wide_jobs;
+    const auto add = [&](const std::vector<Record>& nodes) {
+        runs.policy = policy_of(this_site(), nodes.front().policy);
+        runs.add(run_of(nodes), nodes.front().job.name.value_or(""));
+    };
+    for (const std::string& word : words) {
+        if (!names_file(word)) continue;
+        auto found = read_record_file(word);
+        if (!found) return fail(found.error());
+        const JobFacts job = found->record.job;
+        if (job.node_count > 1U) {
+            wide_jobs[{job.id, job.restart_count}].push_back(std::move(found->record));
+        } else {
+            add({std::move(found->record)});
+        }
+    }
+    for (const auto& [job, nodes] : wide_jobs) add(nodes);
+    return {};
+}
+
 Result<ChosenRuns> gather(const AdviseOptions& options, FinishedTasks& finished) {
     if (const auto checked = check_not_empty(options); !checked) return fail(checked.error());
     ChosenRuns runs = no_runs_yet(options);
-    for (const std::string& word : options.jobs) {
-        if (!names_file(word)) continue;
-        const auto found = read_record_file(word);
-        if (!found) return fail(found.error());
-        runs.policy = policy_of(this_site(), found->record.policy);
-        runs.add(run_of(found->record), found->record.job.name.value_or(""));
-    }
+    if (const auto added = add_files(options.jobs, runs); !added) return fail(added.error());
 
     const RunSources sources(this_site());
     const auto take = [&](SacctJob&& job) {

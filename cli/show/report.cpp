@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cli/jobs/node_spread.hpp"
 #include "cli/shell/table.hpp"
@@ -122,7 +123,7 @@ private:
                                         running ? "for" : "after",
                                         duration_text(allocation.elapsed)));
         }
-        if (run_.kills.any()) parts.emplace_back("and ran out of memory");
+        if (run_.kills.any()) parts.emplace_back("ran out of memory");
         return joined(parts, ", ");
     }
 

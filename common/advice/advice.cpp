@@ -46,7 +46,8 @@ public:
             if (!advice.is_minimum) advice.reason = *doubt;
         }
         if (request_ && (advice.is_minimum || advice.is_doubtful)) least.raise_to(*request_);
-        if (request_ && advice.was_too_small && !run_.kills.any()) {
+        if (request_ && advice.was_too_small && !run_.kills.any() &&
+            advice.reason != Reason::step_killed) {
             least.raise_to({request_->mem * 2, request_->option * 2});
         }
 
@@ -63,7 +64,7 @@ public:
 
     [[nodiscard]] std::optional<StepAdvice> on_step(const RunStep& step) const {
         const auto& own = step.own_option;
-        const bool killed = step.kills.at_step_limit;
+        const bool killed = step.kills.at_step_limit || stopped_above_share(step);
         if (!own || (!step.own_footprint && !killed)) return std::nullopt;
 
         Footprint footprint = step.own_footprint.value_or(Footprint{});
@@ -222,10 +223,27 @@ private:
         return best;
     }
 
+    // OverMemoryKill ends a step that it finds above its share, and Slurm records no OOM for that.
+    // It goes by the sum over the step's tasks.
+    [[nodiscard]] bool stopped_above_share(const RunStep& step) const {
+        const Bytes summed =
+            run_.measured() ? Bytes{} : step.all_tasks.value_or(Bytes{}) / step.nodes;
+        return step.ending > Ending::completed && step.share &&
+               std::max(summed, step.largest_task.value_or(Bytes{})) > step.share;
+    }
+
+    [[nodiscard]] bool any_stopped_above_share(bool with_own_option) const {
+        return std::ranges::any_of(run_.steps, [&](const RunStep& step) {
+            return step.own_option.has_value() == with_own_option && stopped_above_share(step);
+        });
+    }
+
     // Past memory.high, or under OverMemoryKill, a job that needs more is not killed by the kernel.
+    // A stock figure at the request can be page cache, but one above it cannot.
     [[nodiscard]] bool used_up_request() const {
-        if (run_.went_over_request) return true;
-        if (!request_ || !run_.footprint || may_read_high()) return false;
+        if (!request_ || !run_.footprint) return false;
+        if (may_read_high())
+            return run_.allocation.nodes == 1 && run_.need->estimate > request_->mem;
         const auto& [node, unit] = *run_.footprint;
         const Bytes held = per_ != Per::node && unit ? unit->held : node.held / units_;
         return held >= scaled(request_->option, 0.95 * usable_share());
@@ -241,6 +259,8 @@ private:
         if (run_.killed_by_step_option()) return cut_short(Reason::step_killed, true);
         if (run_.kills.any()) return cut_short(Reason::node_out_of_memory, false);
         if (run_.ending == RunEnding::running) return cut_short(Reason::running, false);
+        if (any_stopped_above_share(false)) return cut_short(Reason::at_limit, true);
+        if (any_stopped_above_share(true)) return cut_short(Reason::step_killed, true);
         if (run_.ending == RunEnding::completed) {
             if (!run_.whole) cut_short(Reason::partial, false);
             return;
@@ -303,6 +323,11 @@ Advice taken_as_complete(const Advice& advice) {
     complete.mem = rounded(least.per_node, Per::node, advice.mem);
     complete.least = least;
     return complete;
+}
+
+bool sat_flat_until_timeout(const Run& run, const Advice& advice) {
+    return run.ending == RunEnding::timed_out && advice.reason == Reason::unfinished && run.whole &&
+           !advice.is_doubtful && run.trend() == Trend::flat;
 }
 
 // Without RealMemory in slurm.conf a node has 1 MiB, which Slurm then shows as the request.

@@ -70,6 +70,9 @@ std::optional<StepAdvice> advise(const Run& run, const RunStep& step, const Poli
 // The same advice, as if the run had completed with the figures that it had so far.
 Advice taken_as_complete(const Advice& advice);
 
+// As a notebook does. One such run may only have been waiting, but several show what the job needs.
+bool sat_flat_until_timeout(const Run& run, const Advice& advice);
+
 // False at a site that does not schedule memory, unless the job has had a limit of its own anyway.
 bool takes_request(const Run& run, const Policy& policy);
 

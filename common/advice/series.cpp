@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "common/advice/rounding.hpp"
 
@@ -116,36 +117,40 @@ bool Series::add(const Run& run, const std::optional<Advice>& advice) {
         (run.measured() ? measured : stock_needs_).add(run.need->estimate);
     }
     if (!advice) return true;
-    if (cut_short) ++counts_.cut_short;
     if (std::exchange(last_form_, advice->option.per) != advice->option.per) sizes_.clear();
 
-    const std::string& key = run.job.name.value_or("");
+    const std::string key = run.job.name.value_or("");
     Name* name = names_.size() < most_remembered || names_.contains(key) ? &names_[key] : nullptr;
     if (name != nullptr && !run.kills.any()) note_request(run, *name);
-    if (!advice->is_minimum) replace_kills(run);
-
-    Highest its = in_every_form(run, *advice);
     if (advice->was_too_small) {
-        add_kill(run, std::move(its));
+        add_kill(run, in_every_form(run, *advice));
     } else if (cut_short) {
-        const bool idle = run.ending == RunEnding::timed_out && run.trend() == Trend::flat &&
-                          run.whole && !advice->is_doubtful && !run.kills.any();
-        CutShort& runs = idle ? idle_ : cut_short_;
-        if (!run.measured()) its.need = {};  // which does not show how far it got
-        runs.kept.add(its);
-        if (run.measured()) runs.so_far.add(in_every_form(run, taken_as_complete(*advice)));
-    } else if (!run.measured() && name != nullptr) {
-        (name->stock ? *name->stock : name->stock.emplace()).add(its);
+        add_cut_short(run, *advice);
     } else {
-        settled_.add(its);
-        if (name != nullptr) name->was_measured = true;
-        if (!keeps_spreads_) return true;
-        SizeClass& size = sizes_[advice->option.size];
-        ++size.runs;
-        size.unit_hours += units_in_all(run.allocation, last_form_) *
-                           hours_in(std::max<Milliseconds>(run.allocation.elapsed, 1s));
+        add_completed(run, *advice, name);
     }
     return true;
+}
+
+void Series::add_cut_short(const Run& run, const Advice& advice) {
+    ++counts_.cut_short;
+    CutShort& runs = sat_flat_until_timeout(run, advice) ? idle_ : cut_short_;
+    Highest kept = in_every_form(run, advice);
+    if (!run.measured()) kept.need = {};  // a stock figure does not show how far the run got
+    runs.kept.add(kept);
+    if (run.measured()) runs.so_far.add(in_every_form(run, taken_as_complete(advice)));
+}
+
+void Series::add_completed(const Run& run, const Advice& advice, Name* name) {
+    replace_kills(run);
+    if (name != nullptr && !run.measured()) return name->stock.add(in_every_form(run, advice));
+    settled_.add(in_every_form(run, advice));
+    if (name != nullptr) name->was_measured = true;
+    if (!keeps_spreads_) return;
+    SizeClass& size = sizes_[advice.option.size];
+    ++size.runs;
+    size.unit_hours += units_in_all(run.allocation, last_form_) *
+                       hours_in(std::max<Milliseconds>(run.allocation.elapsed, 1s));
 }
 
 // A program can fail for want of memory without being killed, if it looks at its limit. That shows
@@ -157,7 +162,7 @@ void Series::note_request(const Run& run, Name& name) {
         if (failed_requests_.size() < most_remembered) failed_requests_[run.job.id] = request;
     }
     if (run.ending != RunEnding::completed || request == Bytes{}) return;
-    if (!name.least_passed || request < name.least_passed->by_form.front().advice.mem) {
+    if (name.least_passed.runs == 0 || request < name.least_passed.by_form.front().advice.mem) {
         name.least_passed = keeping_request(run);
     }
     const auto failed = failed_requests_.extract(run.job.id);
@@ -169,7 +174,7 @@ void Series::add_kill(const Run& run, Highest its) {
 
     // If it is an srun's option that has to rise, a success need not ask for more for the job.
     // Otherwise the job had filled most of its request, whatever a stock plugin's last poll saw.
-    const bool only_step = run.killed_by_step_option() && !run.killed_by_request();
+    const bool only_step = its.by_form.front().advice.reason == Reason::step_killed;
     const Bytes request = only_step ? Bytes{} : request_on_node(run);
     if (run.measurer < Measurer::samples) its.need = scaled(request, 0.75);
     if (run.heap_follows_limit && !run.kills.any()) its.need = {};
@@ -206,7 +211,7 @@ std::optional<SeriesAdvice> Series::advice() const {
     }
     for (const auto& [kill, its] : kills_) highest.add(its);
     for (const auto& [key, name] : names_) {
-        if (name.stock && !name.was_measured) highest.add(*name.stock);
+        if (!name.was_measured) highest.add(name.stock);
     }
     const bool went_further = cut_short.kept.need > scaled(highest.need, 1.1) + mib(2);
     highest.add(highest.runs == 0 || went_further ? cut_short.kept : cut_short.so_far);
@@ -214,9 +219,9 @@ std::optional<SeriesAdvice> Series::advice() const {
 
     for (const auto& [key, name] : names_) {
         const auto mem_of = [](const Highest& of) { return of.by_form.front().advice.mem; };
-        if (name.least_passed && mem_of(highest) <= name.largest_failed &&
-            name.largest_failed < mem_of(*name.least_passed)) {
-            highest = *name.least_passed;
+        if (mem_of(highest) <= name.largest_failed &&
+            name.largest_failed < mem_of(name.least_passed)) {
+            highest = name.least_passed;
         }
     }
     return highest.by_form.at(index_of(last_form_));

@@ -98,9 +98,9 @@ private:
 
     struct Name {
         bool was_measured = false;
-        std::optional<Highest> stock;
-        Bytes largest_failed;                 // request
-        std::optional<Highest> least_passed;  // that request, kept
+        Highest stock;
+        Bytes largest_failed;  // request
+        Highest least_passed;  // that request, kept
     };
 
     // The runs that called for one size.
@@ -110,6 +110,8 @@ private:
     };
 
     void count(const Run& run);
+    void add_cut_short(const Run& run, const Advice& advice);
+    void add_completed(const Run& run, const Advice& advice, Name* name);
     void add_kill(const Run& run, Highest its);
     void replace_kills(const Run& success);
     void note_request(const Run& run, Name& name);

@@ -6,6 +6,7 @@
 
 #include "common/advice/advice.hpp"
 #include "common/base/text.hpp"
+#include "common/facts/job_name.hpp"
 
 namespace highwater {
 namespace {
@@ -58,10 +59,7 @@ Bytes size_after_failure(const PastRun& failed, const std::deque<PastRun>& runs)
 }  // namespace
 
 std::string name_family(std::string_view name) {
-    // slurmdbd compares names in any case, and stores a quote as a backtick.
-    std::string plain = lower_case(trim(name));
-    std::erase_if(plain,
-                  [](char letter) { return letter == '"' || letter == '\'' || letter == '`'; });
+    const std::string plain = as_stored(trim(name));
     if (std::ranges::count(anonymous_names, plain) > 0 || ends_with_uuid(plain)) return {};
 
     // Where the sample is set apart like this, the digits before it belong to the step's name.
@@ -91,8 +89,7 @@ std::optional<PastRun> past_run(const Run& run, const JobShape& shape, Policy po
     if (past.measured && (advice->was_too_small || advice->is_doubtful)) past.need = advice->mem;
     if (!past.measured) past.need = run.need.value_or(Need{}).estimate;
 
-    past.idle = run.ending == RunEnding::timed_out && run.trend() == Trend::flat &&
-                advice->reason == Reason::unfinished;
+    past.idle = sat_flat_until_timeout(run, *advice);
     past.completed = !advice->is_minimum || past.idle;
     past.request = run.job.requested.value_or(Bytes{});
     past.failed = run.failed_without_kill();

@@ -1,7 +1,10 @@
 // A run's facts from its nodes' records. Steps are combined over the nodes as Slurm's accounting
 // combines them, so that both sources lead to the same advice.
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "common/facts/run.hpp"
 
@@ -15,7 +18,7 @@ std::optional<unsigned> allowed_ram_percent_in(const Record& node) {
     const auto limit = usable_limit(node.usage);
     const auto& request = node.job.requested;
     if (!limit || request <= limit || *limit * 2 < request) return std::nullopt;
-    return static_cast<unsigned>(100 * ratio(*limit, *request) + 0.5);
+    return static_cast<unsigned>(std::lround(100 * ratio(*limit, *request)));
 }
 
 // The stored footprint covers steps that the record no longer lists. It can be behind the need
@@ -102,7 +105,7 @@ void add_node(Run& run, const Record& node) {
     }
     if (node.usage.need) {
         const Measurer its = measurer_of(node);
-        run.measurer = run.measured_nodes++ == 0 ? its : std::min(run.measurer, its);
+        run.measurer = run.measurer == Measurer::nobody ? its : std::min(run.measurer, its);
     }
     if (node.partial()) run.whole = false;
     if (node.steps_omitted > 0) run.has_unlisted_steps = true;
@@ -113,7 +116,12 @@ void add_node(Run& run, const Record& node) {
 Run run_of(std::span<const Record> nodes) {
     Run run;
     run.job = nodes.front().job;
-    for (const Record& node : nodes) add_node(run, node);
+    std::set<std::string_view> measured;
+    for (const Record& node : nodes) {
+        add_node(run, node);
+        if (node.usage.need) measured.insert(node.job.node);
+    }
+    run.measured_nodes = static_cast<std::uint32_t>(measured.size());
     run.job.node = run.allocation.node_list = largest_node(nodes).job.node;
     run.need = largest_node(nodes).usage.need;
     if (const Record& fullest = fullest_node(nodes); fullest.usage.need) {

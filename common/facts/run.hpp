@@ -91,10 +91,9 @@ struct Run {
     bool need_is_upper_bound = false;       // it adds up peaks that may never have coincided
     bool footprint_is_upper_bound = false;  // it was worked out from such a need
     bool may_be_cache = false;              // a stock plugin's figure, for a job that used files
-    bool went_over_request = false;   // by a stock plugin's figures, which OverMemoryKill acts on
-    bool has_unlisted_steps = false;  // a record lists only so many
-    bool has_unseen_runs = false;     // it was requeued, and its earlier runs are not at hand
-    bool from_history = false;        // its owner can have edited the figures
+    bool has_unlisted_steps = false;        // a record lists only so many
+    bool has_unseen_runs = false;           // it was requeued, and its earlier runs are not at hand
+    bool from_history = false;              // its owner can have edited the figures
 
     // Whether one of our own plugins measured it.
     [[nodiscard]] bool measured() const { return measurer > Measurer::stock_plugin; }

@@ -109,7 +109,7 @@ Result<> for_each_ended_run(const EndedQuery& query, const SacctParser::Handler&
     for (std::uint64_t read = 0; done && !windows.empty(); windows.pop_back()) {
         auto& jobs = windows.back().jobs;
         std::ranges::sort(jobs);
-        found -= static_cast<std::uint64_t>(std::ranges::distance(jobs));
+        found -= jobs.size();
         jobs.erase(std::unique(jobs.begin(), jobs.end()), jobs.end());
         found += jobs.size();
         for (std::size_t first = 0; done && first < jobs.size(); first += Sacct::most_ids) {

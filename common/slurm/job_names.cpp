@@ -5,19 +5,9 @@
 #include <algorithm>
 
 #include "common/base/text.hpp"
+#include "common/facts/job_name.hpp"
 
 namespace highwater {
-namespace {
-
-// slurmdbd compares names in any case, and stores a quote as a backtick.
-std::string as_stored(std::string_view name) {
-    std::string stored = lower_case(name);
-    std::ranges::replace_if(
-        stored, [](char letter) { return letter == '"' || letter == '\''; }, '`');
-    return stored;
-}
-
-}  // namespace
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view text) {
     const std::string stored = as_stored(text);

@@ -28,9 +28,10 @@ std::vector<Record> nodes_of_run(const SacctJob& rows, std::vector<Record> recor
     std::ranges::stable_sort(records, {}, [&](const Record& its) {
         return std::pair(std::string_view(its.job.node), distance_from(rows, its));
     });
-    const auto repeated =
-        std::ranges::unique(records, {}, [](const Record& its) { return its.job.node; });
-    records.erase(repeated.begin(), repeated.end());
+    const auto same_node = [](const Record& one, const Record& other) {
+        return one.job.node == other.job.node;
+    };
+    records.erase(std::unique(records.begin(), records.end(), same_node), records.end());
     return records;
 }
 
@@ -44,8 +45,8 @@ bool is_idle_node(const Record& node) {
 
 void drop_idle_nodes(std::vector<Record>& nodes) {
     std::erase_if(nodes, is_idle_node);
-    std::ranges::stable_partition(nodes,
-                                  [](const Record& its) { return its.step("batch") != nullptr; });
+    std::stable_partition(nodes.begin(), nodes.end(),
+                          [](const Record& its) { return its.step("batch") != nullptr; });
 }
 
 RunSources::RunSources(const Site& site, const std::optional<std::string>& dir)

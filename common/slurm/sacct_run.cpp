@@ -306,19 +306,13 @@ void set_footprint(Run& run, const SacctJob& job, const Load& load) {
     if (!run.need_is_upper_bound) footprint.node.cover({run.need->estimate, run.need->estimate});
 }
 
-void weigh_stock_figures(Run& run, const SacctJob& job) {
+void look_for_cache(Run& run, const SacctJob& job) {
     for (const SacctStep& step : job.steps) {
         // Slurm's count of what was read stops at its last poll, so a full cgroup is a sign too.
         const Bytes held = step.figures.all_tasks.value_or(Bytes{});
         const bool used_files = step.figures.read_and_written >= std::max(mib(16), held / 10);
         const bool full = step.memory && held >= scaled(*step.memory, 0.9) && held <= step.memory;
         if (held > Bytes{} && (used_files || full)) run.may_be_cache = true;
-
-        const Bytes on_node = std::max(held / step.nodes, step.figures.task.value_or(Bytes{}));
-        if (step.memory && on_node > step.memory_per_node()) run.went_over_request = true;
-    }
-    if (job.nodes == 1 && job.memory && run.need->estimate > job.memory) {
-        run.went_over_request = true;
     }
 }
 
@@ -384,7 +378,7 @@ Run run_of(const SacctJob& rows) {
     set_need(run, rows, load);
     find_fullest_node(run, rows);
     set_footprint(run, rows, load);
-    if (run.measurer == Measurer::stock_plugin) weigh_stock_figures(run, rows);
+    if (run.measurer == Measurer::stock_plugin) look_for_cache(run, rows);
     return run;
 }
 

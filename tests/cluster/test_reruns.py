@@ -55,7 +55,6 @@ def test_a_cached_file_that_is_read_six_times_fits_on_a_cold_node(cluster: Clust
     assert cold.record()["refaulted_bytes"] < 8 * MIB
 
 
-@concurrent
 def test_empty_files_in_memory_get_room(cluster: Cluster) -> None:
     def run(option: str) -> str:
         job = cluster.sbatch("exec burn empty-files /dev/shm/d$SLURM_JOB_ID 100000", option)
@@ -74,7 +73,6 @@ def test_a_kill_while_filling_an_allocation_is_answered_with_double(cluster: Clu
     assert survives(cluster.sbatch(script, option))
 
 
-@concurrent
 @pytest.mark.guests("22.05-v1")
 def test_a_jvm_keeps_its_heap_until_it_is_given_one(cluster: Cluster) -> None:
     # The JRE has no compiler, so one of its own tools stands in for the user's program.

@@ -253,6 +253,15 @@ TEST_CASE("a row says who measured it, and a stock figure never lowers a request
 
 TEST_CASE("a run that stock figures show stopped above its request is advised double") {
     const char* state = GENERATE("CANCELLED", "FAILED");
+    SacctJob in_script = stock(132, 100);
+    in_script.steps.push_back(stock_step(mib(4), mib(4)));
+    in_script.steps[1].id = "batch";  // which went on and completed
+    in_script.steps[0].ending = Ending::cancelled;
+    CHECK(advice_on(in_script).mem >= mib(200));
+    in_script.memory = gib(1);  // so the limit was the srun's own
+    CHECK(advice_on(in_script).mem == gib(1));
+    CHECK(advice_on(in_script).step.value().option.size >= mib(200));
+
     CHECK(advice_on(stock(132, 100, state)).mem >= mib(200));
     CHECK(advice_on(stock(100, 100, state)).mem == mib(100));  // which can be cache
 

@@ -294,5 +294,9 @@ TEST_CASE("one node of several keeps its own figure, and offers the user none") 
     CHECK(mentions(to_epilog_json(record), R"("suggested_option":null,"suggested_mem_mib":400)"));
     CHECK(mentions(to_report_json(record), R"("suggested_option":null,"suggested_mem_mib":null)"));
 
-    CHECK(advise(run_of(std::vector{record, step_record("0", 800)}), {}).value().mem == mib(900));
+    Record other = step_record("0", 800);
+    CHECK(
+        advise(run_of(std::vector{record, other}), {}).value().is_request);  // the same node twice
+    other.job.node = "n2";
+    CHECK(advise(run_of(std::vector{record, other}), {}).value().mem == mib(900));
 }
