@@ -6,6 +6,7 @@ highwater - how much memory a Slurm job really needed
 
 # SYNOPSIS
 
+*highwater run* [*-o* _FILE_] [*--*] _COMMAND_ [_ARG_...]++
 *highwater show* [_JOB_...] [*--format*=text|json|env] [*--from*=_SOURCE_]++
 *highwater top* [*--once*] [*-d* _TIME_] [*--format*=text|json]++
 *highwater plot* [_JOB_] *-o* _FILE_ [*--from*=_SOURCE_]++
@@ -29,6 +30,17 @@ _JOB_ is an id as *sacct*(1) prints it: 123, 123.0, 123_4 or 123+1. *show* and
 and default to $SLURM_JOB_ID. _TIME_ is a number with a unit: 250ms, 5s, 10m.
 
 # COMMANDS
+
+## run
+
+Runs the command, and then prints on standard error how much memory it needed
+and what to request. This needs no root and no plugin. In a job it measures the
+job's cgroup, and elsewhere the command's own processes. The exit status is the
+command's: 127 if it is missing, 126 if it cannot be run, and 2 if _FILE_ cannot
+be written.
+
+*-o*, *--output*=_FILE_
+	Also write the record. %j and the like expand, as in *sbatch --output*.
 
 ## show
 
