@@ -46,12 +46,11 @@ bool is_running(const ScontrolRecord& job) {
     return job.word("JobState") == "RUNNING" || job.word("JobState") == "SUSPENDED";
 }
 
-// Nothing tells a node that DefMemPerGPU has applied, and it takes its share for the job's --mem.
-std::optional<MemoryOption> request_in_force(const ScontrolRecord& job, const TroubledRun& run) {
-    const auto shown = request_of(job, run.asked.per);
-    if (shown == run.asked) return shown;
-    const auto per_gpu = request_of(job, Per::gpu);
-    return per_gpu && per_gpu->size * per_gpu->units_in(run.share) == run.share ? per_gpu : shown;
+// With DefMemPerGPU, every job with GPUs shows a size for each, whether that applies or not, and
+// Slurm 24.11 then shows no other. Such a job goes by what its node knows. If the default did
+// apply, the node takes its share for a --mem, and an update of that overrides the default.
+bool shows_request(const ScontrolRecord& job, const TroubledRun& run) {
+    return job.line("MemPerTres").empty() || run.asked.per == Per::gpu;
 }
 
 // scontrol expands only some of the patterns in the names.
@@ -91,12 +90,13 @@ Result<MemoryOption> next_request_of(const ScontrolRecord& job, const TroubledRu
 
 // Returns false if the job was cancelled meanwhile, or another node came first. The job needs no
 // hold: it cannot start before this step has ended, and the step waits for us.
-Result<bool> requeue_with(const ScontrolRecord& job, const MemoryOption& asked,
-                          const MemoryOption& option) {
+Result<bool> requeue_with(const ScontrolRecord& job, const TroubledRun& run,
+                          const MemoryOption& asked, const MemoryOption& option) {
     const JobFacts facts = facts_of(job);
-    const auto size_of = [&](const ScontrolRecord& now) {
-        return request_of(now, asked.per).value_or(asked).size;
+    const auto is_raised = [&](const ScontrolRecord& now) {
+        return request_of(now, asked.per).value_or(asked).size > asked.size;
     };
+    const bool can_tell = shows_request(job, run);
     const auto says = [](const Error& error, const char* words) {
         return error.message.find(words) != std::string::npos;
     };
@@ -110,7 +110,7 @@ Result<bool> requeue_with(const ScontrolRecord& job, const MemoryOption& asked,
 
     const auto pending = show_job(facts.id);
     if (pending &&
-        (pending->number("Restarts") == facts.restart_count || size_of(*pending) > asked.size)) {
+        (pending->number("Restarts") == facts.restart_count || (can_tell && is_raised(*pending)))) {
         return false;
     }
     const auto updated =
@@ -119,7 +119,7 @@ Result<bool> requeue_with(const ScontrolRecord& job, const MemoryOption& asked,
 
     // A job_submit plugin can also refuse by changing the update. Another run would be in vain.
     const auto resized = show_job(facts.id);
-    if (resized ? size_of(*resized) > asked.size : updated.has_value()) return true;
+    if (resized && can_tell ? is_raised(*resized) : updated.has_value()) return true;
     static_cast<void>(patiently([&] { return output_lines({{"scancel", id_of(job)}}); }));
     return fail(fmt::format("Slurm did not grant {}{}", option_text(option),
                             updated ? "" : ": " + updated.error().message));
@@ -136,7 +136,7 @@ Outcome retry(const TroubledRun& run) {
     const auto job = show_job(run.id, run.policy.wanted() ? longest_retry : Milliseconds(2min));
     if (!job) return trouble(job.error());
     const RetryPolicy policy = policy_in(policy_word(run.policy) + " " + job->line("Comment"));
-    const auto asked = request_in_force(*job, run);
+    const auto asked = shows_request(*job, run) ? request_of(*job, run.asked.per) : run.asked;
     if (!asked || !(is_running(*job) || has_timed_out(*job))) return {};
     const bool raised_already = asked->per == run.asked.per && asked->size > run.asked.size;
     const bool called_for = run.killed ? policy.wanted() : asked->size < policy.before;
@@ -148,8 +148,8 @@ Outcome retry(const TroubledRun& run) {
     // Slurm exempts root's updates from its limits.
     const auto became = become_user(identity_with_groups(run.uid, run.gid));
     if (!became) return trouble(became.error());
-    const auto requeued =
-        next.and_then([&](const MemoryOption& more) { return requeue_with(*job, *asked, more); });
+    const auto requeued = next.and_then(
+        [&](const MemoryOption& more) { return requeue_with(*job, run, *asked, more); });
     if (requeued && !*requeued) return {};
 
     if (requeued && !policy.appends) output.keep_as_run = job->number("Restarts").value_or(0) + 1;

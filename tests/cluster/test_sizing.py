@@ -47,12 +47,9 @@ class TestRetry:
         assert retries(errors) == [(30, 50)]
         assert "will not run again, as it has reached the MAX" in errors
 
-    @pytest.mark.parametrize(
-        ("options", "field"),
-        [("--mem=40", "MinMemoryNode"), pytest.param("", "MemPerTres", id="by-default")],
-    )
+    @pytest.mark.parametrize("options", ["--mem=40", pytest.param("", id="by-default")])
     def test_under_a_default_for_each_gpu_the_size_in_force_is_raised(
-        self, cluster: Cluster, options: str, field: str
+        self, cluster: Cluster, options: str
     ) -> None:
         job = submit(
             cluster,
@@ -62,7 +59,7 @@ class TestRetry:
         assert finish(cluster, job) == "COMPLETED"
         ((asked, more),) = retries(job.read("output.run-1"))
         assert asked == 40
-        assert re.findall(r"\d+", shown(cluster, job, field)[0]) == [str(more)]
+        assert job.record(run=1)["requested_bytes"] == more * MIB
 
     def test_sbatch_waits_for_the_last_run(self, cluster: Cluster) -> None:
         job = submit(cluster, "burn hold 45 && echo held", "--mem=40 --mem-retry --wait")
