@@ -46,7 +46,16 @@ std::string reply_for(Record record) {
     if (record.source != Source::pss) use_plugin_figure(record, site);
     record.policy = policy_of(site);
     record.footprint = measure_footprint(record);
-    Lines lines = report_lines(record, nullptr, cli::standard_output().charset);
+
+    // Without the plugin, nothing else will weigh the job's nodes, so each gives its own advice.
+    Record alone = record;
+    alone.job.node_count = 1;
+    Lines lines = report_lines(alone, nullptr, cli::standard_output().charset);
+    if (record.job.node_count > 1U) {
+        lines.push_back(
+            fmt::format("  {:<12}that is 1 of {} nodes; ask for the most that any needs", "note",
+                        *record.job.node_count));
+    }
     lines.push_back(fmt::format("  {:<12}{}", "measured", how_measured(record)));
     return "highwater: " + joined(lines, "\n") + "\n" + '\0' + to_report_json(record) + "\n";
 }
