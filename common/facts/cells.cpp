@@ -52,9 +52,9 @@ void add_request_cells(OutTres& tres, const Record& record, const StepRecord& st
 // Each option had its form in the low bits of its size.
 void read_release_1_1(StepCells& cells, const OutTres& tres) {
     const auto without_headroom = [](Bytes least) { return scaled(least, 1 / 1.1); };
-    const Cell form = tres.mem_node.min ? Cell(*tres.mem_node.min % count_range) : std::nullopt;
-    if (const auto per = code_in(form, Per::gpu)) {
-        cells.job_option = {*per, Bytes{*tres.mem_node.min - *form}};
+    if (const Cell job = tres.mem_node.min) {
+        const Per per = code_in(*job % count_range, Per::gpu).value_or(Per::node);
+        cells.job_option = {per, Bytes{*job - *job % count_range}};
     }
     if (const Cell own = tres.mem_high.min) cells.own_option = Bytes{*own - *own % count_range};
     if (tres.mem_low.min) cells.kills.at_step_limit = true;
