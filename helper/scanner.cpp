@@ -46,6 +46,14 @@ bool is_avoided(pid_t pid, const ScanRequest& request) {
     return std::ranges::find(request.avoid, pid) != request.avoid.end();
 }
 
+// One process that could not be read makes the sums unknown.
+void add_pss(ProcessTotals& totals, const std::optional<ProportionalSize>& pss) {
+    totals.pss = sum_if_known(totals.pss, pss ? std::optional(pss->all) : std::nullopt);
+    totals.pss_files = sum_if_known(totals.pss_files, pss ? pss->files : std::nullopt);
+    totals.pss_shared = sum_if_known(totals.pss_shared, pss ? pss->shared : std::nullopt);
+    totals.pss_anonymous = sum_if_known(totals.pss_anonymous, pss ? pss->anonymous : std::nullopt);
+}
+
 void keep_largest(std::vector<ProcessRecord>& processes) {
     std::ranges::stable_sort(processes, std::greater{}, [](const ProcessRecord& process) {
         return process.pss.value_or(process.resident);
@@ -174,10 +182,7 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, TargetScan& tar
     if (!request.pss) return true;
 
     const auto pss = stat ? read_pss(pid, *stat, request, reply) : std::nullopt;
-    totals.pss = sum_if_known(totals.pss, pss ? std::optional(pss->all) : std::nullopt);
-    totals.pss_files = sum_if_known(totals.pss_files, pss ? pss->files : std::nullopt);
-    totals.pss_shared = sum_if_known(totals.pss_shared, pss ? pss->shared : std::nullopt);
-    totals.pss_anonymous = sum_if_known(totals.pss_anonymous, pss ? pss->anonymous : std::nullopt);
+    add_pss(totals, pss);
     *totals.needed += pss ? pss->needed : status->unreclaimable;
 
     reply.largest.push_back({pid, std::move(name), pss ? std::optional(pss->all) : std::nullopt,

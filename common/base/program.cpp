@@ -103,6 +103,14 @@ Result<> outcome_of(const std::string& name, int status, std::string_view errors
     return fail(fmt::format("{} failed with status {}", name, WEXITSTATUS(status)));
 }
 
+// A process in uninterruptible sleep outlives even SIGKILL, so the wait is short.
+void kill_and_reap(pid_t pid) {
+    kill(pid, SIGKILL);
+    for (int tries = 0; tries < 50 && waitpid(pid, nullptr, WNOHANG) == 0; ++tries) {
+        poll(nullptr, 0, 10);
+    }
+}
+
 }  // namespace
 
 Result<> for_each_line(const Program& program, const std::function<void(std::string_view)>& take) {
@@ -135,11 +143,7 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
         if (errors.size() > kept_of_stderr) errors.erase(0, errors.size() - kept_of_stderr);
     }
 
-    // A process in uninterruptible sleep outlives even this signal, so the wait is short.
-    kill(*pid, SIGKILL);
-    for (int tries = 0; tries < 50 && waitpid(*pid, nullptr, WNOHANG) == 0; ++tries) {
-        poll(nullptr, 0, 10);
-    }
+    kill_and_reap(*pid);
     if (pending.size() > longest_line) return fail_call("read the output of", name, EFBIG);
     return fail(
         Error{fmt::format("{} did not answer within {}", name, duration_text(program.time_limit)),
