@@ -8,7 +8,7 @@
 #include "common/sampler/protocol.hpp"
 #include "common/sampler/wire.hpp"
 
-int main(int /*count*/, char** arguments) {
+int main(int /*count*/, char** arguments) try {
     using namespace highwater;
     const std::string ready = wire::frame(Ready{});
     const ScanProgress progress{4242, 1};
@@ -18,4 +18,6 @@ int main(int /*count*/, char** arguments) {
     std::array<char, 4096> request{};
     while (written > 0 && read(helper_socket, request.data(), request.size()) > 0) {
     }
+} catch (...) {
+    return 1;
 }

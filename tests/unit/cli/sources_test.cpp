@@ -38,11 +38,17 @@ void add_uses(Seeded& random, Usage& usage) {
     usage.measured_by = MeasuredBy::probe;
 }
 
+void kill_at_limit(Usage& usage, Bytes request) {
+    usage.oom_kills = 1;
+    usage.oom_victims = {{9, "a", {}, usage.limit < request ? OomScope::step : OomScope::job}};
+}
+
 SeededJob seeded_job(unsigned seed, const Policy& policy) {
     Seeded random(seed);
     SeededJob job{{}, 1 + static_cast<std::uint32_t>(random.up_to(2)), 1U << random.up_to(2)};
     const bool by_cpu = random.up_to(1) == 0;
     const Bytes request = mib(400) * job.cpus;
+    const auto per_cpu = by_cpu ? std::optional(mib(400)) : std::nullopt;
     const std::uint64_t count = 1 + random.up_to(2);
     for (std::uint64_t id = 0; id < count; ++id) {
         const bool has_own_option = !by_cpu && random.up_to(3) == 0;
@@ -61,18 +67,14 @@ SeededJob seeded_job(unsigned seed, const Policy& policy) {
             record.job.node = fmt::format("n{}", node);
             record.job.node_count = job.nodes;
             record.job.requested = request;
-            if (by_cpu) record.job.requested_per_cpu = mib(400);
+            record.job.requested_per_cpu = per_cpu;
             record.stepd = kib(1024 + random.up_to(4000));
             step.request.share = step.usage.limit = share;
             if (has_own_option) step.request.own_option = MemoryOption{Per::node, share};
             step.ending = fate <= 1 ? Ending::failed : Ending::completed;
             step.tasks = {{0, step.usage.need, {}, {}, {}}};
             add_uses(random, step.usage);
-            if (killed) {
-                step.usage.oom_kills = 1;
-                step.usage.oom_victims = {
-                    {9, "a", {}, share < request ? OomScope::step : OomScope::job}};
-            }
+            if (killed) kill_at_limit(step.usage, request);
             record.usage = step.usage;
             record.usage.limit = request;
             record.footprint = measure_footprint(record);
