@@ -123,8 +123,10 @@ TEST_CASE("a writer that is only short of CPU gets 20 s, and is no fault", "[dea
     const SimulatedNode node(GENERATE(as<const char*>{}, HANGING_HELPER, SILENT_HELPER));
     world().writer_state = "runnable";
     fake::Step step(1);
-    step.end_tasks();
-    CHECK(time_taken_by([&] { step.unload_plugins(); }) == 20s);
+    CHECK(time_taken_by([&] {
+              step.end_tasks();
+              step.unload_plugins();
+          }) == 20s);
     CHECK(time_taken_by([&] { step.run_epilog(); }) == 20s);
     CHECK_FALSE(world().has_logged("check that folder"));
 }
