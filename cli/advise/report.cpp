@@ -22,6 +22,7 @@ std::string range_text(const Spread& spread, std::string (*text)(Bytes)) {
 }
 
 std::string gib_hours_text(double amount) {
+    if (amount > 0 && amount < 0.001) return "under 0.001";
     return amount < 10 ? fmt::format("{:.2g}", amount) : fmt::format("{:.0f}", amount);
 }
 
@@ -79,6 +80,17 @@ void add_caveats(Lines& lines, const SeriesCounts& counts) {
     add("history", counts.from_history, " with figures from the history, which its owner can edit");
     add("note", counts.may_be_cache, ": MaxRSS may be page cache, which the job did not need");
     add("note", counts.partly_measured, ": only some of the nodes were measured");
+}
+
+// The headline leaves some kinds of run out, and must not hide that one of them went higher.
+void add_larger_figures(Lines& lines, const Series& series) {
+    const auto add = [&](const Spread& others, std::string_view text) {
+        const auto largest = others.quantile(1);
+        if (largest <= series.needs().quantile(1)) return;
+        lines.push_back(labelled("larger", size_cell(largest).append(text)));
+    };
+    add(series.needs_of_cut_short(), " was reached by a run that was cut short");
+    add(series.stock_figures(), " is what a stock Slurm plugin showed for another run");
 }
 
 using Group = std::pair<const ChosenRuns::GroupKey, Series>;
@@ -186,6 +198,9 @@ Lines series_lines(const Series& series, bool site_retries) {
     const SeriesCounts& counts = series.counts();
     const Spread& needs = series.needs();
     std::string headline = counted(counts.runs, "run");
+    if (needs.count() > 0 && needs.count() < counts.runs) {
+        headline = fmt::format("{} of {}", needs.count(), headline);
+    }
     headline += needs.count() > 0
                     ? (counts.by_stock_plugin < counts.with_figures ? " needed " : " showed ") +
                           range_text(needs, size_text) + " a node"
@@ -202,6 +217,7 @@ Lines series_lines(const Series& series, bool site_retries) {
                                   size_cell(needs.quantile(0.5)), size_cell(needs.quantile(0.9)),
                                   size_cell(needs.quantile(0.99))));
     }
+    add_larger_figures(lines, series);
     if (counts.killed > 0) add("killed", kills_text(series));
     if (counts.yet_to_end > 0) add("left out", counted(counts.yet_to_end, "job") + " yet to end");
     const std::uint64_t idle = series.idle_timeouts();

@@ -72,6 +72,8 @@ public:
     // On the node that needed the most. Runs that were cut short, and after them a stock plugin's,
     // count only if there is no other.
     [[nodiscard]] const Spread& needs() const;
+    [[nodiscard]] const Spread& needs_of_cut_short() const { return needs_so_far_; }
+    [[nodiscard]] const Spread& stock_figures() const { return stock_needs_; }
     [[nodiscard]] const Spread& requests() const { return requests_; }
     [[nodiscard]] double requested_gib_hours() const { return requested_gib_hours_; }
 

@@ -64,6 +64,17 @@ TEST_CASE("a run that was cut short is left out, unless it is alone or had gone 
     CHECK_FALSE(mentions(text, "every run"));
 }
 
+TEST_CASE("the report does not hide a larger figure that its first line leaves out") {
+    const auto text_of = [](std::uint64_t failed_at) {
+        return joined(
+            series_lines(series_of({measured(failed_at, 1000, "FAILED"), measured(200, 1000)})),
+            "\n");
+    };
+    CHECK(text_of(300).starts_with("1 of 2 runs needed 200M"));
+    CHECK(mentions(text_of(300), "300M was reached by a run that was cut short"));
+    CHECK_FALSE(mentions(text_of(100), "was reached"));
+}
+
 TEST_CASE("a later success replaces a kill only if it had more memory and got as far") {
     const SacctJob killed = measured(98, 100, "OUT_OF_MEMORY");
     const auto after = [&](const SacctJob& later) {
