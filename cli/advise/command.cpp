@@ -159,44 +159,53 @@ ChosenRuns no_runs_yet(const AdviseOptions& options) {
     return runs;
 }
 
+// The name under which a run is grouped. Nothing if the options leave it out.
+std::optional<std::string> group_name(const AdviseOptions& options, const std::string& name,
+                                      const std::string& comment) {
+    if (!is_chosen(options, name, comment)) return std::nullopt;
+    const auto manager = options.manager();
+    if (!manager) return std::string(work_name(name, comment));
+    std::string step = workflow_step(*manager, name, comment);
+    return step.empty() ? std::nullopt : std::optional(std::move(step));
+}
+
 // Each node of a job on several has a file of its own, and together they make one run.
-Result<> add_files(const std::vector<std::string>& words, ChosenRuns& runs) {
+Result<> add_files(const AdviseOptions& options, ChosenRuns& runs) {
     std::map<std::pair<std::uint32_t, std::optional<std::uint32_t>>, std::vector<Record>> wide_jobs;
-    const auto add = [&](const std::vector<Record>& nodes) {
-        runs.policy = policy_of(this_site(), nodes.front().policy);
-        runs.add(run_of(nodes), nodes.front().job.name.value_or(""));
+    const auto add = [&](const Run& run, const Record& first) {
+        runs.policy = policy_of(this_site(), first.policy);
+        const auto name = group_name(options, run.job.name.value_or(""), "");
+        if (name) runs.add(run, *name);
     };
-    for (const std::string& word : words) {
-        if (!names_file(word)) continue;
+    std::set<std::string_view> seen;
+    for (const std::string& word : options.jobs) {
+        if (!names_file(word) || !seen.insert(word).second) continue;
         auto found = read_record_file(word);
         if (!found) return fail(found.error());
         const JobFacts job = found->record.job;
-        if (job.node_count > 1U) {
+        if (found->accounted) {
+            add(*found->accounted, found->record);
+        } else if (job.node_count > 1U) {
             wide_jobs[{job.id, job.restart_count}].push_back(std::move(found->record));
         } else {
-            add({std::move(found->record)});
+            add(run_of(found->record), found->record);
         }
     }
-    for (const auto& [job, nodes] : wide_jobs) add(nodes);
+    for (const auto& [job, nodes] : wide_jobs) add(run_of(nodes), nodes.front());
     return {};
 }
 
 Result<ChosenRuns> gather(const AdviseOptions& options, FinishedTasks& finished) {
     if (const auto checked = check_not_empty(options); !checked) return fail(checked.error());
     ChosenRuns runs = no_runs_yet(options);
-    if (const auto added = add_files(options.jobs, runs); !added) return fail(added.error());
+    if (const auto added = add_files(options, runs); !added) return fail(added.error());
 
     const RunSources sources(this_site());
     const auto take = [&](SacctJob&& job) {
-        const std::string comment = comment_of(job);
-        const bool too_early = job.ended && job.ended < options.since;
-        if (too_early || !is_chosen(options, *job.facts.name, comment)) return;
-        const auto manager = options.manager();
-        const std::string name = manager ? workflow_step(*manager, *job.facts.name, comment)
-                                         : std::string(work_name(*job.facts.name, comment));
-        if (manager && name.empty()) return;
+        const auto name = group_name(options, *job.facts.name, comment_of(job));
+        if (!name || (job.ended && job.ended < options.since)) return;
         const Run run = sources.best(job);
-        runs.add(run, name);
+        runs.add(run, *name);
         if (options.apply) finished.add(run, runs.policy);
     };
     const auto read =

@@ -114,7 +114,11 @@ private:
             return job;
         }
         FoundJob node = on_node(std::move(*here));
-        if (node.run.ending == RunEnding::running) {
+
+        // A run stays on its node until the Epilog, but accounting hears of its end before that.
+        const auto& ended = job->run.allocation.ended;
+        const bool has_ended = ended && ended >= node.run.allocation.started && job->run.whole;
+        if (node.run.ending == RunEnding::running && !has_ended) {
             job->run = std::move(node.run);
             job->advice = node.advice;
         }
@@ -228,7 +232,13 @@ Result<FoundJob> find_job(const Target& target, const JobSearch& search) {
     if (target.id) return JobFinder(*target.id, search).find();
     if (!search.from.empty()) return fail("--from is for a job id, not a file; leave it out");
     return read_record_file(target.file).map([](FoundRecord&& found) {
-        return job_from_records({std::move(found.record)}, Origin::file, found.path, this_site());
+        FoundJob job =
+            job_from_records({std::move(found.record)}, Origin::file, found.path, this_site());
+        if (found.accounted) {
+            job.run = std::move(*found.accounted);
+            job.advice = advise(job.run, job.policy);
+        }
+        return job;
     });
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/jobs/running.hpp"
+#include "cli/shell/json.hpp"
 #include "cli/shell/terminal.hpp"
 #include "common/base/program.hpp"
 #include "common/base/text.hpp"
@@ -87,6 +88,33 @@ bool holds_many_records(const std::string& path) {
     return file && read_lines(*file, path, count) && records > 1;
 }
 
+// A record has no keys for a stock plugin's figures, or for a kill of which only Slurm knows.
+std::optional<Run> accounted_run(Record record, const std::string& text) {
+    const auto saved = json::Value::parse(text, nullptr, false);
+    const auto key_of = [](const json::Value& object, const char* key) {
+        return object.contains(key) ? object.at(key) : json::Value();
+    };
+    if (key_of(saved, "origin") != "accounting") return std::nullopt;
+
+    for (const json::Value& saved_step : key_of(saved, "steps")) {
+        if (key_of(saved_step, "out_of_memory") != true) continue;
+        for (StepRecord& step : record.steps) {
+            if (key_of(saved_step, "step") == step.id) step.usage.oom_kills = 1;
+        }
+    }
+    Run run = run_of(record);
+    const json::Value state = key_of(saved, "state");
+    if (state.is_string()) run.allocation.state = state.get<std::string>();
+    run.sum_up_steps();
+
+    const json::Value gatherer = key_of(saved, "gatherer");
+    if (run.need && gatherer != "highwater") {
+        run.measurer = gatherer == "highwater-pss" ? Measurer::pss : Measurer::stock_plugin;
+    }
+    run.need_is_upper_bound = key_of(saved, "need_is_upper_bound") == true;
+    return run;
+}
+
 }  // namespace
 
 Result<Target> target_of(const std::optional<std::string>& job) {
@@ -100,13 +128,12 @@ Result<Target> target_of(const std::optional<std::string>& job) {
 }
 
 Result<FoundRecord> read_record_file(const std::string& path) {
-    auto record = read_file(path, largest_record).and_then([](const std::string& json) {
-        return parse_record(json);
-    });
-    if (record) return FoundRecord{std::move(*record), path};
+    const auto text = read_file(path, largest_record);
+    const auto record = text.and_then([](const std::string& json) { return parse_record(json); });
+    if (record) return FoundRecord{*record, path, false, accounted_run(*record, *text)};
     if (holds_many_records(path)) {
         return fail(
-            fmt::format("{0} holds many records; give the job's id, with --from={0}", path));
+            fmt::format("{0} holds many records; use 'highwater show JOB --from={0}'", path));
     }
     return fail(unusable(path, record.error(), "give the job's id instead"));
 }

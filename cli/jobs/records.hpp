@@ -15,6 +15,9 @@ struct FoundRecord {
     Record record;
     std::string path;
     bool live = false;  // the job is still on this node
+
+    // Of a file that `show --format=json` saved from accounting, whose record is only a part of it.
+    std::optional<Run> accounted = {};
 };
 
 // The argument JOB: an id, or else the path of a record.

@@ -81,3 +81,34 @@ def test_show_takes_several_jobs(highwater: Highwater) -> None:
 def test_advise_reads_record_files(highwater: Highwater) -> None:
     advice = json.loads(highwater("advise", RELEASE / "record.json", "--format=json"))
     assert (advice["runs"], advice["suggested_option"]) == (1, "--mem=170M")
+
+
+def advice_of(highwater: Highwater, command: str, job: str | Path) -> tuple[str, bool]:
+    said = json.loads(highwater(command, job, "--format=json"))
+    return said["suggested_option"], said["suggestion_is_minimum"]
+
+
+@pytest.mark.parametrize("command", ["show", "advise"])
+@pytest.mark.parametrize("job", SAMPLES)
+def test_json_saved_from_accounting_gives_the_rows_advice(
+    highwater: Highwater, command: str, job: str
+) -> None:
+    from_rows = advice_of(highwater, command, job)
+    assert advice_of(highwater, command, RELEASE / SAMPLES[job]) == from_rows
+
+
+@pytest.mark.parametrize("command", ["show", "advise"])
+def test_a_saved_stock_figure_never_lowers_the_request(
+    highwater: Highwater, tmp_path: Path, command: str
+) -> None:
+    saved = json.loads((RELEASE / SAMPLES["1"]).read_text())
+    file = tmp_path / "saved.json"
+    file.write_text(json.dumps({**saved, "gatherer": "stock"}))
+    assert advice_of(highwater, command, file)[0] == f"--mem={saved['requested_bytes'] >> 20}M"
+
+
+def test_files_are_chosen_as_jobs_are(highwater: Highwater) -> None:
+    file = RELEASE / "record.json"
+    assert json.loads(highwater("advise", file, file, "--format=json"))["runs"] == 1
+    highwater("advise", file, "--name=another", status=2)
+    highwater("advise", file, "--format=snakemake", status=2)
