@@ -52,7 +52,7 @@ constexpr std::array<std::pair<const char*, const char*>, 5> reasons_to_keep{{
     {"not_batch", "did not come from sbatch"},
     {"unnamed", "had a name that says nothing of the work; give --job-name"},
     {"unmeasured", "had only a stock plugin's figures, which can miss the peak"},
-    {"too_few_runs", "came before three runs of that name and shape had completed"},
+    {"too_few_runs", "came before enough runs of that name and shape had completed"},
     {"too_little_to_save", "would have saved less than a fifth of the request"},
 }};
 

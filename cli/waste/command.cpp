@@ -82,7 +82,7 @@ Result<Summary> summarise(const WasteOptions& options) {
     }
     if (const auto& error = whole_nodes.error()) {
         cli::complain(
-            fmt::format("some whole-node jobs may count as shared, as {}; check that "
+            fmt::format("some whole-node jobs may count as shared ({}); check that "
                         "sinfo works here",
                         error->message));
     }
