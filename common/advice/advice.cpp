@@ -123,6 +123,12 @@ private:
         return scaled(request, usable_share() * (trend == Trend::climbing ? 4 : 2));
     }
 
+    // The fullest node can have fewer CPUs or GPUs than the others, and needs as much for code.
+    [[nodiscard]] std::uint64_t fullest_units() const {
+        if (!run_.fullest || !run_.fullest->share) return units_;
+        return std::min(units_, run_.job.option()->units_in(*run_.fullest->share));
+    }
+
     [[nodiscard]] Sizes room_for_footprint(bool killed) const {
         Footprint node = run_.footprint.value_or(JobFootprint{}).node;
         Footprint unit =
@@ -132,7 +138,8 @@ private:
             keep_larger(unit.held, need_after_kill(request_->option, run_.trend()));
         }
         const Bytes mem = room_for(node, request_ ? std::optional(request_->mem) : std::nullopt, 1);
-        Sizes room{mem, per_ == Per::node ? mem : room_for(unit, request_->option, units_)};
+        Sizes room{mem,
+                   per_ == Per::node ? mem : room_for(unit, request_->option, fullest_units())};
 
         // The job must also have room for what a step that was killed will be given.
         Bytes raised;
