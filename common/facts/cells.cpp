@@ -1,5 +1,9 @@
 #include "common/facts/cells.hpp"
 
+#include <algorithm>
+
+#include "common/record/gpus.hpp"
+
 namespace highwater {
 namespace {
 
@@ -8,6 +12,10 @@ using Cell = std::optional<std::uint64_t>;
 // A maximum cannot bring a second figure from the same node along, and no other cell can tell how
 // many CPUs the fullest node had. So that count rides in the low bits of its size.
 constexpr std::uint64_t count_range = 4096;
+
+constexpr std::uint64_t gpus_unknown = 0;
+constexpr std::uint64_t gpu_memory_known = 1;
+constexpr std::uint64_t gpus_known = 2;  // their utilisation too
 
 Cell cell_of(const std::optional<Bytes>& size) { return size ? Cell(size->count) : std::nullopt; }
 
@@ -47,6 +55,34 @@ void add_request_cells(OutTres& tres, const Record& record, const StepRecord& st
     }
 }
 
+// A sum over the nodes would pass for whole if one of them had no figure, so a minimum says whether
+// each had one.
+void add_gpu_cells(OutTres& tres, const std::vector<GpuUse>& gpus) {
+    if (gpus.empty()) return;
+    const bool known = std::ranges::all_of(
+        gpus, [](const GpuUse& gpu) { return gpu.peak && gpu.used && !gpu.stale; });
+    std::optional<Microseconds> busy = 0us;
+    for (const GpuUse& gpu : gpus) busy = sum_if_known(busy, gpu.busy);
+
+    tres.gpu_utilization.min = !known ? gpus_unknown : (busy ? gpus_known : gpu_memory_known);
+    if (const GpuUse* fullest = fullest_gpu(gpus)) tres.gpu_memory.max = cell_of(fullest->peak);
+    if (!known) return;
+    tres.gpu_memory.min = cell_of(std::ranges::min_element(gpus, {}, &GpuUse::total)->total);
+    tres.gpu_memory.total = std::ranges::count(gpus, std::optional(true), &GpuUse::used);
+    if (busy) tres.gpu_utilization.total = *busy / 1ms;
+}
+
+GpuCells read_gpu_cells(const OutTres& tres) {
+    GpuCells gpus;
+    gpus.peak = size_in(tres.gpu_memory.max);
+    gpus.smallest_card = size_in(tres.gpu_memory.min);
+    if (tres.gpu_utilization.min >= gpu_memory_known) gpus.used_cards = tres.gpu_memory.total;
+    if (tres.gpu_utilization.min == gpus_known && tres.gpu_utilization.total) {
+        gpus.busy = Milliseconds(*tres.gpu_utilization.total);
+    }
+    return gpus;
+}
+
 // Release 1.1 stored advice: the least request for a node and for a CPU or GPU, with the site's
 // headroom and room for code. Rows do not say what the headroom was, so the default is taken out.
 // Each option had its form in the low bits of its size.
@@ -76,6 +112,7 @@ OutTres cells_for(const Record& step_on_node) {
     const Record& record = step_on_node;
     const StepRecord& step = record.steps.at(0);
     OutTres tres;
+    add_gpu_cells(tres, record.gpus);
     if (!record.footprint) return tres;
 
     const auto count_if = [](bool so) { return so ? Cell(1) : std::nullopt; };
@@ -97,6 +134,7 @@ OutTres cells_for(const Record& step_on_node) {
 StepCells read_cells(const OutTres& tres) {
     StepCells cells;
     cells.kills = {tres.mem_low.total > 0U, tres.mem_high.total > 0U, tres.mem_node.total > 0U};
+    cells.gpus = read_gpu_cells(tres);
     cells.mapped_files = size_in(tres.mem_pss.max);
     if (const std::uint64_t units = tres.mem_low.max.value_or(0) % count_range; units > 0) {
         cells.fullest = {Bytes{*tres.mem_low.max - units} * units, units};

@@ -26,12 +26,21 @@ struct OutTres {
     OutCells mem_high;
     OutCells mem_low;
     OutCells mem_pss;
+    OutCells gpu_memory;       // gres/gpumem
+    OutCells gpu_utilization;  // gres/gpuutil
 };
 
 // The node that needed the most of its own share, in a job that asked by CPU or GPU.
 struct FullestNode {
     Bytes need;
     std::uint64_t units = 0;
+};
+
+struct GpuCells {
+    std::optional<Bytes> peak;  // the job's, on its fullest card, while the step ran
+    std::optional<Bytes> smallest_card;
+    std::optional<std::uint64_t> used_cards;  // by the job while the step ran, on all its nodes
+    std::optional<Milliseconds> busy;         // for this step alone, added up over its cards
 };
 
 // What the cells of one step say.
@@ -48,6 +57,7 @@ struct StepCells {
     bool heap_follows_limit = false;
     Trend trend = Trend::changing;
     Kills kills;
+    GpuCells gpus;
 
     std::optional<unsigned> allowed_ram_percent;
     std::optional<MemoryOption> job_option;

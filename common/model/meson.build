@@ -7,5 +7,4 @@ common_sources += files(
   'process_model.cpp',
   'scan_schedule.cpp',
   'step_model.cpp',
-  'timeline.cpp',
 )

@@ -24,12 +24,13 @@ template <class T>
 constexpr bool is_vector<std::vector<T>> = true;
 
 // The timeline is most of a record, so its points are rows rather than objects.
-template <class Point>
-auto columns_of(Point& point) {
+auto columns_of(A<Moment> auto& point) {
     auto& held = point.held;
     return std::tie(point.time, held.anonymous, held.shared, held.locked, held.kernel, held.swap,
                     held.cache);
 }
+
+auto columns_of(A<GpuMoment> auto& point) { return std::tie(point.time, point.held); }
 
 class Writer {
 public:
@@ -79,9 +80,10 @@ public:
         (*this)("need_high_bytes", need ? need->high : std::nullopt);
     }
 
-    void rows(const char* key, const std::vector<Moment>& points) {
+    template <class Point>
+    void rows(const char* key, const std::vector<Point>& points) {
         Json& rows = object_[key] = Json::array();
-        for (const Moment& point : points) {
+        for (const Point& point : points) {
             rows.push_back(std::apply(
                 [](auto&... cells) { return Json::array({encode(cells)...}); }, columns_of(point)));
         }
@@ -171,7 +173,8 @@ public:
         need = Need{*estimate, *low, high};
     }
 
-    void rows(const char* key, std::vector<Moment>& points) {
+    template <class Point>
+    void rows(const char* key, std::vector<Point>& points) {
         const auto rows = object_.find(key);
         if (rows == object_.end()) return;
         if (!rows->is_array()) throw Damaged{key};

@@ -89,6 +89,24 @@ void keys(auto& key, A<Usage> auto& usage) {
     key.rows("timeline", usage.timeline);
 }
 
+void keys(auto& key, A<GpuUse> auto& gpu) {
+    key.required("index", gpu.index);
+    key("uuid", gpu.uuid);
+    key("name", gpu.name);
+    key("total_bytes", gpu.total);
+    key("peak_bytes", gpu.peak);
+    key("peak_high_bytes", gpu.peak_high);
+    key("latest_bytes", gpu.latest);
+    key("unlisted_bytes", gpu.unlisted);
+    key("used", gpu.used);
+    key("busy_seconds", gpu.busy);
+    key("utilization_percent", gpu.utilization_percent);
+    key("looks_reserved", gpu.looks_reserved);
+    key("is_host_memory", gpu.is_host_memory);
+    key("stale", gpu.stale);
+    key.rows("timeline", gpu.timeline);
+}
+
 void keys(auto& key, A<ProcessRecord> auto& process) {
     key("pid", process.pid);
     key("name", process.name);
@@ -122,6 +140,7 @@ void keys(auto& key, A<StepRecord> auto& step) {
     key("is_whole_job", step.request.whole_job);
     keys(key, step.usage);
     key("remote_numa_bytes", step.remote_numa);
+    key("gpu_peak_bytes", step.gpu_peak);
     key("processes", step.processes);
     key("tasks", step.tasks);
 }
@@ -139,6 +158,8 @@ void keys(auto& key, A<JobFacts> auto& job) {
     key("array_task_id", job.array_task);
     key("het_job_id", job.het_leader);
     key("het_job_offset", job.het_offset);
+    key("allocated_cpus", job.cpus);
+    key("time_limit_seconds", job.time_limit);
     key("requested_bytes", job.requested);
     key("requested_per_cpu_bytes", job.requested_per_cpu);
     key("requested_per_gpu_bytes", job.requested_per_gpu);
@@ -190,6 +211,7 @@ void keys(auto& key, A<Record> auto& record) {
     keys(key, record.policy);
     key("stepd_bytes", record.stepd);
     keys(key, record.usage);
+    key("gpus", record.gpus);
     key("peak_step", record.peak_step);
     key("cgroup", record.cgroup);
     key("memory_stat", record.memory_stat);

@@ -1,5 +1,6 @@
 common_sources += files(
   'footprint.cpp',
+  'gpus.cpp',
   'json.cpp',
   'record.cpp',
   'trace.cpp',

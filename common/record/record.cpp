@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "common/model/timeline.hpp"
+#include "common/record/gpus.hpp"
 
 namespace highwater {
 namespace {
@@ -23,6 +24,8 @@ void merge_facts(JobFacts& job, const JobFacts& other) {
     fill_in(job.partition, other.partition);
     keep_larger(job.node_count, other.node_count);
     keep_larger(job.restart_count, other.restart_count);
+    keep_larger(job.cpus, other.cpus);
+    keep_larger(job.time_limit, other.time_limit);
     keep_larger(job.requested, other.requested);
     if (!job.requested_per_cpu && !job.requested_per_gpu) {
         job.requested_per_cpu = other.requested_per_cpu;
@@ -213,10 +216,12 @@ void merge_into(Record& record, Record other) {
     record.least_request.reset();
     merge_peak_process(record, other);
     merge_usage(record.usage, other.usage);
+    merge_gpus(record.gpus, other.gpus);
 
     record.steps_omitted += other.steps_omitted;
     for (StepRecord& step : other.steps) record.steps.push_back(std::move(step));
     limit_steps(record);
+    set_gpu_utilization(record);
 }
 
 }  // namespace highwater

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/model/gpu_use.hpp"
 #include "common/model/memory.hpp"
 #include "common/model/process.hpp"
 #include "common/record/policy.hpp"
@@ -101,6 +102,7 @@ struct StepRecord {
     bool stale = false;   // a reading was overdue, so some figures are older than `updated`
     Usage usage;
     std::optional<Bytes> remote_numa;      // the most held on NUMA nodes away from its CPUs
+    std::optional<Bytes> gpu_peak;         // the most that its own processes held on one card
     std::vector<ProcessRecord> processes;  // the largest, when PSS was at its peak
     std::vector<TaskRecord> tasks;
     StepRequest request;
@@ -119,9 +121,11 @@ struct JobFacts {
     std::optional<std::string> partition;
     std::optional<std::uint32_t> node_count;
     std::optional<std::uint32_t> restart_count;
-    std::optional<Bytes> requested;          // on this node
+    std::optional<std::uint32_t> cpus;  // on this node, as is the next
+    std::optional<Bytes> requested;
     std::optional<Bytes> requested_per_cpu;  // if the job asked with --mem-per-cpu
     std::optional<Bytes> requested_per_gpu;  // if the job asked with --mem-per-gpu
+    std::optional<Microseconds> time_limit;  // as it stood when a step began
 
     // For an array task 123_4, these are 123 and 4. For a component 123+1, the leader is 123.
     std::optional<std::uint32_t> array_id;
@@ -187,6 +191,7 @@ struct Record {
     bool may_write_to_network = false;
 
     std::optional<JobFootprint> footprint;
+    std::vector<GpuUse> gpus;  // those that it was given or used, in order of their index
 
     // The site's policy when the record was written, and what that led to. They are kept for the
     // record's readers, and are no facts about the run.
