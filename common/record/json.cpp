@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/text.hpp"
+#include "common/record/json_index.hpp"
 #include "common/record/keys.hpp"
 
 namespace highwater {
@@ -101,61 +102,74 @@ struct Damaged {
 
 class Reader {
 public:
-    explicit Reader(const Json& object) : object_(object) {}
+    explicit Reader(const JsonToken& object) : object_(object), expected_(object.first()) {}
 
     template <class T>
-    static void decode(const Json& json, const char* key, T& value) {
+    static void decode(const JsonToken& json, const char* key, T& value) {
         const auto check = [&](bool sound) {
             if (!sound) throw Damaged{key};
         };
-        // A thousand years bounds every time, so that no sum of them can overflow.
-        const auto seconds = [&] {
-            check(json.is_number() && json.get<double>() >= 0 && json.get<double>() < 3.2e10);
-            return std::chrono::duration<double>(json.get<double>());
-        };
         if constexpr (is_optional<T>) {
-            if (!json.is_null()) decode(json, key, value.emplace());
+            if (json.kind != Kind::null) decode(json, key, value.emplace());
         } else if constexpr (is_vector<T>) {
-            check(json.is_array());
-            for (const Json& item : json) decode(item, key, value.emplace_back());
+            check(json.kind == Kind::array);
+            for (const JsonToken* item = json.first(); item != json.next(); item = item->next()) {
+                decode(*item, key, value.emplace_back());
+            }
         } else if constexpr (std::is_same_v<T, Bytes>) {
             decode(json, key, value.count);
         } else if constexpr (std::is_same_v<T, Microseconds>) {
-            value = std::chrono::round<Microseconds>(seconds());
+            value = std::chrono::round<Microseconds>(seconds_in(json, key));
         } else if constexpr (std::is_same_v<T, WallTime>) {
-            value = WallTime(std::chrono::round<Milliseconds>(seconds()));
+            value = WallTime(std::chrono::round<Milliseconds>(seconds_in(json, key)));
         } else if constexpr (std::is_enum_v<T>) {
             const auto& names = names_of(T{});
-            const auto* name =
-                std::ranges::find(names, json.is_string() ? json.get<std::string>() : "");
+            const auto* name = std::ranges::find(names, json.string().value_or(""));
             check(name != names.end());
             value = static_cast<T>(name - names.begin());
         } else if constexpr (std::is_same_v<T, bool>) {
-            check(json.is_boolean());
-            value = json.get<bool>();
+            check(json.kind == Kind::boolean);
+            value = json.text == "true";
         } else if constexpr (std::is_integral_v<T>) {
-            check(json.is_number_unsigned() && std::in_range<T>(json.get<std::uint64_t>()));
-            value = json.get<T>();
+            const auto number = number_in<std::uint64_t>(json, key);
+            check(std::in_range<T>(number));
+            value = static_cast<T>(number);
         } else if constexpr (std::is_same_v<T, std::string>) {
-            check(json.is_string());
-            value = json.get<std::string>();
+            auto text = json.string();
+            check(text.has_value());
+            value = std::move(*text);
         } else {
-            check(json.is_object());
+            check(json.kind == Kind::object);
             Reader reader(json);
             keys(reader, value);
         }
     }
 
+    // Keys are asked for in the order in which they are written, so the search starts after the
+    // last that was found. Null if the object lacks the key.
+    const JsonToken* find(std::string_view key) {
+        const JsonToken* const start = expected_;
+        for (const auto& [from, to] :
+             {std::pair(start, object_.next()), {object_.first(), start}}) {
+            for (const JsonToken* name = from; name != to; name = name->next()->next()) {
+                if (!name->is(key)) continue;
+                expected_ = name->next()->next();
+                return name->next();
+            }
+        }
+        return nullptr;
+    }
+
     template <class T>
     void operator()(const char* key, T& value) {
-        if (const auto found = object_.find(key); found != object_.end())
-            decode(*found, key, value);
+        if (const JsonToken* found = find(key)) decode(*found, key, value);
     }
 
     template <class T>
     void required(const char* key, T& value) {
-        if (!object_.contains(key)) throw Damaged{key};
-        (*this)(key, value);
+        const JsonToken* found = find(key);
+        if (found == nullptr) throw Damaged{key};
+        decode(*found, key, value);
     }
 
     template <class T>
@@ -175,83 +189,43 @@ public:
 
     template <class Point>
     void rows(const char* key, std::vector<Point>& points) {
-        const auto rows = object_.find(key);
-        if (rows == object_.end()) return;
-        if (!rows->is_array()) throw Damaged{key};
-        for (const Json& row : *rows) {
+        const JsonToken* rows = find(key);
+        if (rows == nullptr) return;
+        if (rows->kind != Kind::array) throw Damaged{key};
+        if (rows->size > 1)
+            points.reserve(
+                std::min<std::size_t>(rows->size / rows->first()->size, most_list_items));
+        for (const JsonToken* row = rows->first(); row != rows->next(); row = row->next()) {
             const auto read_cells = [&](auto&... cells) {
-                if (!row.is_array() || row.size() < sizeof...(cells)) throw Damaged{key};
-                std::size_t column = 0;
-                (decode(row[column++], key, cells), ...);
+                if (row->kind != Kind::array || row->size <= sizeof...(cells)) throw Damaged{key};
+                const JsonToken* cell = row->first();
+                (decode(*cell++, key, cells), ...);
             };
             std::apply(read_cells, columns_of(points.emplace_back()));
         }
     }
 
 private:
-    const Json& object_;
-};
+    using Kind = JsonToken::Kind;
 
-// A first pass over the text that builds nothing, and stops at the first limit that is passed.
-// The library's own hook for this makes parsing quadratic.
-class LimitCheck final : public nlohmann::json_sax<Json> {
-public:
-    std::string problem;
-
-    bool null() override { return add_value(); }
-    bool boolean(bool /*value*/) override { return add_value(); }
-    bool number_integer(number_integer_t /*value*/) override { return add_value(); }
-    bool number_unsigned(number_unsigned_t /*value*/) override { return add_value(); }
-    bool number_float(number_float_t /*value*/, const string_t& /*text*/) override {
-        return add_value();
-    }
-    bool string(string_t& /*value*/) override { return add_value(); }
-    bool binary(binary_t& /*value*/) override { return add_value(); }
-    bool key(string_t& /*name*/) override { return true; }
-    bool start_object(std::size_t /*size*/) override { return open({most_object_keys, "keys"}); }
-    bool start_array(std::size_t /*size*/) override { return open({most_list_items, "items"}); }
-    bool end_object() override { return close(); }
-    bool end_array() override { return close(); }
-    bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                     const Json::exception& /*error*/) override {
-        problem = "it is not valid JSON";
-        return false;
+    template <class Number>
+    static Number number_in(const JsonToken& json, const char* key) {
+        Number number{};
+        const char* const end = json.text.data() + json.text.size();
+        const auto [stop, error] = std::from_chars(json.text.data(), end, number);
+        if (json.kind != Kind::number || error != std::errc{} || stop != end) throw Damaged{key};
+        return number;
     }
 
-private:
-    struct Container {
-        std::size_t limit;
-        const char* members;
-        std::size_t count = 0;
-    };
-
-    bool within(std::size_t count, std::size_t limit, std::string_view what) {
-        if (count <= limit) return true;
-        problem = fmt::format("it has over {} {}, which no record has", limit, what);
-        return false;
+    // A thousand years bounds every time, so that no sum of them can overflow.
+    static std::chrono::duration<double> seconds_in(const JsonToken& json, const char* key) {
+        const auto seconds = number_in<double>(json, key);
+        if (seconds < 0 || seconds >= 3.2e10) throw Damaged{key};
+        return std::chrono::duration<double>(seconds);
     }
 
-    bool add_value() {
-        if (!open_.empty() && ++open_.back().count > open_.back().limit) {
-            const Container& full = open_.back();
-            return within(full.count, full.limit, fmt::format("{} in a row", full.members));
-        }
-        return within(++values_, most_record_values, "values");
-    }
-
-    bool open(Container container) {
-        if (!add_value()) return false;
-        open_.push_back(container);
-        return within(open_.size(), deepest_nesting, "levels of nesting");
-    }
-
-    bool close() {
-        open_.pop_back();
-        return true;
-    }
-
-    std::vector<Container> open_;
-    std::size_t values_ = 0;
+    const JsonToken& object_;
+    const JsonToken* expected_;
 };
 
 }  // namespace
@@ -270,14 +244,15 @@ std::string to_json(const Record& record, const Suggestion& suggestion) {
 
 Result<Record> parse_record(std::string_view json) {
     if (json.size() > largest_record.count) return fail("it is too large to be a record");
-    if (LimitCheck check; !Json::sax_parse(json, &check)) return fail(check.problem);
     try {
-        const Json parsed = Json::parse(json);
-        if (!parsed.is_object() || !parsed.contains("format")) {
-            return fail("it is not a Highwater record");
-        }
+        const auto tokens = index_json(json);
+        if (!tokens) return fail(tokens.error());
+        const JsonToken& parsed = tokens->front();
+        const JsonToken* const stated =
+            parsed.kind == JsonToken::Kind::object ? Reader(parsed).find("format") : nullptr;
+        if (stated == nullptr) return fail("it is not a Highwater record");
         int format = 0;
-        Reader::decode(parsed["format"], "format", format);
+        Reader::decode(*stated, "format", format);
         if (format > record_format) {
             return fail(
                 Error{fmt::format("it has format {}, from a newer Highwater", format), ENOTSUP});

@@ -10,13 +10,8 @@
 
 namespace highwater {
 
-// What is past any of these limits is refused before it takes time or memory. A record of 64 steps
-// with 1,024 tasks each is within them.
+// A longer text is refused unread. json_index.hpp has the other limits.
 constexpr Bytes largest_record = mib(32);
-constexpr std::size_t most_record_values = 1'000'000;
-constexpr std::size_t most_list_items = 65'535;
-constexpr std::size_t most_object_keys = 256;
-constexpr std::size_t deepest_nesting = 16;
 
 // One line of ASCII, without a newline. Bytes in a name that are not UTF-8 become U+FFFD.
 std::string to_json(const Record& record, const Suggestion& suggestion = {});

@@ -1,0 +1,46 @@
+// Finds the values in a JSON text in one pass, and copies nothing. A job on many nodes has
+// megabytes of records, and building the JSON library's tree of them takes ten times as long.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/result.hpp"
+
+namespace highwater {
+
+// What is past any of these limits is refused before it takes time or memory. A record of 64 steps
+// with 1,024 tasks each is within them.
+constexpr std::size_t most_record_values = 1'000'000;
+constexpr std::size_t most_list_items = 65'535;
+constexpr std::size_t most_object_keys = 256;
+constexpr std::size_t deepest_nesting = 16;
+
+// One value. What an array or an object holds follows it directly, and each member of an object is
+// a string and then a value.
+struct JsonToken {
+    enum class Kind : std::uint8_t { null, boolean, number, plain_string, string, array, object };
+
+    std::string_view text;   // as it was written; empty for an array or an object
+    std::uint32_t size = 1;  // in tokens, with all that it holds
+    Kind kind = Kind::null;  // a plain string is ASCII without escapes
+
+    [[nodiscard]] const JsonToken* first() const { return this + 1; }
+    [[nodiscard]] const JsonToken* next() const { return this + size; }
+
+    // Nothing if it is no string, or has a bad escape or broken UTF-8.
+    [[nodiscard]] std::optional<std::string> string() const;
+
+    // Whether it is the string `name`, which must be plain.
+    [[nodiscard]] bool is(std::string_view name) const {
+        if (kind != Kind::plain_string) return string() == name;
+        return text.size() == name.size() + 2 && text.substr(1, name.size()) == name;
+    }
+};
+
+// The first token is the whole text's value. The tokens point into the text.
+Result<std::vector<JsonToken>> index_json(std::string_view text);
+
+}  // namespace highwater
