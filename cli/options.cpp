@@ -37,6 +37,25 @@ CLI::Option* add_patterns(CLI::App& command, const std::string& name,
         ->type_name("PATTERN");
 }
 
+CLI::Option* add_when(CLI::App& command, const std::string& names, const std::string& help,
+                      bool may_be_future, const std::function<void(WallTime)>& store) {
+    const std::string name = names.substr(names.rfind(',') + 1);
+    const auto take = [=](const std::string& text) {
+        const WallTime now = end_of_this_second();
+        const auto time = parse_when(text, now);
+        if (time && (may_be_future || time <= now)) return store(*time);
+
+        std::string cure =
+            "give an age such as 7d, or a date such as 2025-01-31 or 2025-01-31T14:30";
+        if (time) cure = "that is in the future, so no job has ended since";
+        if (text.ends_with('m') && parse_when(text + "in", now)) {
+            cure = fmt::format("write {}in for minutes, or give months in days, such as 30d", text);
+        }
+        throw CLI::ValidationError(fmt::format("{} cannot be '{}'; {}", name, text, cure));
+    };
+    return command.add_option_function<std::string>(names, take, help)->type_name("WHEN");
+}
+
 CLI::Option* add_svg_file(CLI::App& command, const std::string& names,
                           std::optional<std::string>& file, const std::string& help) {
     const auto parse = [](const std::string& name) {

@@ -36,6 +36,10 @@ CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string
 CLI::Option* add_patterns(CLI::App& command, const std::string& name,
                           std::vector<std::string>& patterns, const std::string& help);
 
+// An option that takes a date or an age, as parse_when() does.
+CLI::Option* add_when(CLI::App& command, const std::string& names, const std::string& help,
+                      bool may_be_future, const std::function<void(WallTime)>& store);
+
 // These bind a plain or an optional value.
 CLI::Option* add_duration(CLI::App& command, const std::string& names, auto& time,
                           const std::string& help) {
@@ -43,14 +47,14 @@ CLI::Option* add_duration(CLI::App& command, const std::string& names, auto& tim
                       "give a time such as 30s, 10m or 2h")
         ->type_name("TIME");
 }
+// The start of a period, which cannot be in the future.
 CLI::Option* add_time(CLI::App& command, const std::string& names, auto& time,
                       const std::string& help) {
-    const auto parse = [](const std::string& text) {
-        return parse_when(text, end_of_this_second());
-    };
-    return add_parsed(command, names, time, help, parse,
-                      "give an age such as 7d, or a date such as 2025-01-31 or 2025-01-31T14:30")
-        ->type_name("WHEN");
+    return add_when(command, names, help, false, [&time](WallTime given) { time = given; });
+}
+CLI::Option* add_end_time(CLI::App& command, const std::string& names, auto& time,
+                          const std::string& help) {
+    return add_when(command, names, help, true, [&time](WallTime given) { time = given; });
 }
 CLI::Option* add_count(CLI::App& command, const std::string& names, auto& count,
                        const std::string& help) {

@@ -39,7 +39,8 @@ std::optional<WallTime> parse_date(const std::string& text) {
     return std::nullopt;
 }
 
-// A bare number is refused, since it could as well be days or a year as seconds.
+// A bare number is refused, since it could as well be days or a year as seconds. So is "m",
+// which is minutes to some and months to others.
 std::optional<Milliseconds> parse_age(std::string_view text) {
     using Unit = std::pair<std::string_view, Milliseconds>;
     constexpr std::array units{Unit{"seconds", 1s}, Unit{"minutes", 1min}, Unit{"hours", 1h},
@@ -49,7 +50,7 @@ std::optional<Milliseconds> parse_age(std::string_view text) {
     const std::string_view name = text.substr(digits.size());
     const auto count = parse_number<double>(digits);
     for (const auto& [unit, length] : units) {
-        if (count && *count < 1e9 && !name.empty() && unit.starts_with(name)) {
+        if (count && *count < 1e9 && !name.empty() && name != "m" && unit.starts_with(name)) {
             return std::chrono::round<Milliseconds>(length * *count);
         }
     }
