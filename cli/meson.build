@@ -14,6 +14,7 @@ cli_sources = files(
   'options.cpp',
   'plot/chart.cpp',
   'plot/command.cpp',
+  'plot/gpu_panel.cpp',
   'plot/node_bars.cpp',
   'plot/step_lanes.cpp',
   'shell/calendar.cpp',

@@ -188,7 +188,9 @@ Result<> add_files(const AdviseOptions& options, ChosenRuns& runs) {
         } else if (job.node_count > 1U) {
             wide_jobs[{job.id, job.restart_count}].push_back(std::move(found->record));
         } else {
-            add(run_of(found->record), found->record);
+            Run run = run_of(found->record);
+            if (job.id == 0) run.file = printable(word, standard_output().charset);
+            add(run, found->record);
         }
     }
     for (const auto& [job, nodes] : wide_jobs) add(run_of(nodes), nodes.front());

@@ -11,7 +11,7 @@ void ChosenRuns::add(const Run& run, const std::string& name) {
     if (!all.add(run, advice)) return;
     if (!takes_request(run, policy)) without_request = true;
     if (list) {
-        list->push_back({run.job.id_text(), run.job.name.value_or(""), run.allocation.state,
+        list->push_back({run.label(), run.job.name.value_or(""), run.allocation.state,
                          run.allocation.started, run.job.option(),
                          run.need ? std::optional(run.need->estimate) : std::nullopt, advice});
     }

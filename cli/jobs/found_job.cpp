@@ -12,6 +12,7 @@
 #include "common/base/program.hpp"
 #include "common/slurm/accounting.hpp"
 #include "common/slurm/ranges.hpp"
+#include "common/slurm/sacct_gpus.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -47,7 +48,7 @@ public:
         if (search.for_program && search.from.empty()) sources_.distrust_others_history();
     }
 
-    [[nodiscard]] Result<FoundJob> find() const {
+    [[nodiscard]] Result<FoundJob> find() {
         const std::string& from = search_.from;
         if (from == "accounting") return in_accounting();
         if (from == "history") return in_history(in_accounting());
@@ -94,7 +95,7 @@ private:
         return job;
     }
 
-    [[nodiscard]] Result<FoundJob> from_afar(std::optional<FoundRecord> here) const {
+    [[nodiscard]] Result<FoundJob> from_afar(std::optional<FoundRecord> here) {
         auto job = in_accounting();
         if (!here || !here->live) {
             auto whole = in_history(job);
@@ -128,7 +129,7 @@ private:
         return job;
     }
 
-    [[nodiscard]] Result<FoundJob> in_accounting() const {
+    [[nodiscard]] Result<FoundJob> in_accounting() {
         FoundJob job{.run = {}, .policy = policy_of(site_)};
         Series own_runs;
         Series array;
@@ -137,8 +138,8 @@ private:
         const auto take = [&](SacctJob&& rows) {
             family.insert(rows.facts.id);
             if (!id_.names(rows.facts) && !names_array(rows.facts)) return;
-            Run run = search_.from.empty() ? sources_.best(rows) : run_of(rows);
-            if (search_.from == "history") run = recorded_run(rows).value_or(run);
+            RecordedNodes history;
+            Run run = chosen_run(rows, history);
             const auto advice = advise(run, job.policy);
             if (names_array(rows.facts)) array.add(run, advice);
             if (!id_.names(rows.facts)) return;
@@ -152,6 +153,7 @@ private:
             job.run = std::move(run);
             job.advice = advice;
             job.rows = std::move(rows);
+            history_ = std::move(history);
         };
         const RunQuery query{
             .ids = {id_.job_text()}, .time_limit = search_.timeout, .with_running_steps = id_};
@@ -167,27 +169,32 @@ private:
         return job;
     }
 
-    [[nodiscard]] std::optional<Run> recorded_run(const SacctJob& rows) const {
-        auto nodes = sources_.in_history(rows).value_or(std::vector<Record>{});
-        drop_idle_nodes(nodes);
-        if (nodes.empty()) return std::nullopt;
-        Run run = run_of(nodes, rows);
+    // From the source that was asked for. Any records from the history are left in `history`.
+    [[nodiscard]] Run chosen_run(const SacctJob& rows, RecordedNodes& history) const {
+        if (search_.from.empty()) return sources_.best(rows, &history);
+        if (search_.from == "history") {
+            history = RecordedNodes(sources_.in_history(rows).value_or(std::vector<Record>{}));
+        }
+        if (history.working.empty()) return run_of(rows);
+        Run run = run_of(history.working, rows);
         run.from_history = true;
         return run;
     }
 
     // Accounting says whose job it is, and where and when it ran. Without it, all your own days are
     // searched.
-    [[nodiscard]] Result<FoundJob> in_history(Result<FoundJob> job) const {
+    [[nodiscard]] Result<FoundJob> in_history(Result<FoundJob> job) {
         const std::string& history = site_.settings.history;
         if (!job) return in_records(find_in_own_history(history, id_), Origin::history, history);
 
-        auto nodes = sources_.in_history(*job->rows);
-        if (!nodes) return fail(nodes.error());
-        job->unrecorded = rise(nodes->size(), job->run.allocation.nodes);
-        drop_idle_nodes(*nodes);
-        if (nodes->empty()) return fail(not_in_history(history, id_.job_text()));
-        job->nodes = std::move(*nodes);
+        if (history_.working.empty()) {
+            auto nodes = sources_.in_history(*job->rows);
+            if (!nodes) return fail(nodes.error());
+            history_ = RecordedNodes(std::move(*nodes));
+        }
+        if (history_.working.empty()) return fail(not_in_history(history, id_.job_text()));
+        job->unrecorded = rise(history_.count, job->run.allocation.nodes);
+        job->nodes = std::exchange(history_.working, {});
         job->origin = Origin::history;
         job->path = history;
         return job;
@@ -204,9 +211,14 @@ private:
     const JobSearch& search_;
     const Site& site_ = this_site();
     RunSources sources_{site_, search_.dir};
+    RecordedNodes history_;  // of the run that in_accounting() found, if it read them
 };
 
 }  // namespace
+
+RunGpus FoundJob::gpus() const {
+    return rows && run.gpus.cards.empty() ? gpus_of(nodes, *rows) : run.gpus;
+}
 
 FoundJob job_from_records(std::vector<Record> nodes, Origin origin, std::string path,
                           const Site& site) {

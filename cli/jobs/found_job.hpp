@@ -33,6 +33,9 @@ struct FoundJob {
 
     // If the job was named by its array's id: all the array's tasks.
     std::optional<Series> array = {};
+
+    // The nodes' records tell the cards apart, even where `run` is from accounting.
+    [[nodiscard]] RunGpus gpus() const;
 };
 
 struct JobSearch {

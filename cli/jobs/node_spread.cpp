@@ -25,8 +25,9 @@ std::optional<NodeSpread> NodeSpread::of(const std::vector<Record>& records,
         return std::pair(share_used(node), estimate_of(node.usage));
     });
     const auto whole_record = [&](const Record& figures) {
-        return &*std::ranges::find(records, figures.job.node,
-                                   [](const Record& node) { return node.job.node; });
+        return &*std::ranges::find(records, figures.job.node, [](const Record& node) {
+            return std::string_view(node.job.node);
+        });
     };
     spread.largest = whole_record(largest_node(spread.nodes));
     spread.fullest = whole_record(spread.nodes.front());

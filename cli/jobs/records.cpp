@@ -88,12 +88,36 @@ bool holds_many_records(const std::string& path) {
     return file && read_lines(*file, path, count) && records > 1;
 }
 
+json::Value key_of(const json::Value& object, const char* key) {
+    return object.contains(key) ? object.at(key) : json::Value();
+}
+
+// From the keys that `show` adds to those of a record.
+void restore_resources(Run& run, const json::Value& saved) {
+    const auto number = [&]<class T>(const char* key, T most) {
+        const json::Value value = key_of(saved, key);
+        const bool sound = value.is_number() && value >= 0 && value <= most;
+        return sound ? std::optional(value.get<T>()) : std::nullopt;
+    };
+    constexpr std::uint32_t most_count = std::numeric_limits<std::uint32_t>::max();
+    if (const auto elapsed = number("elapsed_seconds", most_count))
+        run.allocation.elapsed = 1s * *elapsed;
+    if (const auto seconds = number("cpu_seconds", 1e12)) {
+        run.cpu = {std::chrono::round<Microseconds>(1s * *seconds), run.allocation.elapsed,
+                   number("cpu_count", most_count), run.allocation.nodes};
+    }
+    RunGpus& gpus = run.gpus;
+    gpus.given = number("gpu_count", most_count).value_or(0);
+    gpus.unused = number("gpu_unused_count", most_count);
+    gpus.whole = gpus.unused.has_value();
+    if (const auto peak = number("gpu_peak_bytes", gib(1U << 30U).count)) gpus.peak = Bytes{*peak};
+    gpus.polled = key_of(saved, "gpu_peak_is_polled") == true;
+    gpus.is_host_memory = key_of(saved, "gpu_is_host_memory") == true;
+}
+
 // A record has no keys for a stock plugin's figures, or for a kill of which only Slurm knows.
 std::optional<Run> accounted_run(Record record, const std::string& text) {
     const auto saved = json::Value::parse(text, nullptr, false);
-    const auto key_of = [](const json::Value& object, const char* key) {
-        return object.contains(key) ? object.at(key) : json::Value();
-    };
     if (key_of(saved, "origin") != "accounting") return std::nullopt;
 
     for (const json::Value& saved_step : key_of(saved, "steps")) {
@@ -112,6 +136,7 @@ std::optional<Run> accounted_run(Record record, const std::string& text) {
         run.measurer = gatherer == "highwater-pss" ? Measurer::pss : Measurer::stock_plugin;
     }
     run.need_is_upper_bound = key_of(saved, "need_is_upper_bound") == true;
+    restore_resources(run, saved);
     return run;
 }
 

@@ -10,6 +10,7 @@
 #include "common/base/text.hpp"
 #include "common/kernel/step_reader.hpp"
 #include "common/model/stepd_share.hpp"
+#include "common/record/gpus.hpp"
 #include "common/slurm/site.hpp"
 #include "common/store/state_folder.hpp"
 
@@ -66,12 +67,25 @@ void read_cgroup(RunningJob& job, const CgroupPath& path) {
     if (const auto limit = cgroup->details().limit; limit && limit->bytes) job.limit = limit->bytes;
 }
 
+std::vector<GpuUse> present_gpus(const Record& record) {
+    const bool watched = std::ranges::any_of(record.steps, [](const StepRecord& step) {
+        return step.partial && wall_now() - step.updated < checkpoint_life;
+    });
+    std::vector<GpuUse> gpus = record.gpus;
+    for (GpuUse& gpu : gpus) {
+        gpu.peak = known_peak(gpu);
+        if (!watched || gpu.stale) gpu.latest.reset();
+    }
+    return gpus;
+}
+
 RunningJob from_record(Record record) {
     RunningJob job;
     job.id = std::to_string(record.job.id);
     job.uid = record.job.uid;
     job.limit = record.usage.limit ? record.usage.limit : record.job.requested;
     job.oom_kills = record.usage.oom_kills;
+    job.gpus = present_gpus(record);
     const auto& latest = record.usage.latest;
     if (record.cgroup && record.source != Source::pss) {
         const auto version =

@@ -23,6 +23,7 @@ struct RunningJob {
     std::optional<Bytes> cache;
     std::optional<Bytes> limit;
     std::optional<std::uint64_t> oom_kills;
+    std::vector<GpuUse> gpus;  // as of the last checkpoint; `latest` is missing if that is old
 
     [[nodiscard]] std::optional<Bytes> need() const;
     [[nodiscard]] std::optional<Bytes> peak() const;

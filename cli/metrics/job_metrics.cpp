@@ -20,6 +20,39 @@ std::string count_gauge(std::string_view name, std::string_view help, std::uint6
     return gauge(name, help, {{static_cast<double>(count)}});
 }
 
+// One series for each card of each job that has labels.
+std::string gpu_metrics(const std::vector<RunningJob>& jobs, const std::vector<Labels>& labels) {
+    const auto each_card = [&](std::string_view name, std::string_view help, auto figure) {
+        std::vector<GaugeValue> samples;
+        for (std::size_t index = 0; index < labels.size(); ++index) {
+            for (const GpuUse& gpu : jobs[index].gpus) {
+                const std::optional<double> value = figure(gpu);
+                if (!value) continue;
+                Labels its = labels[index];
+                its.emplace_back("gpu", std::to_string(gpu.index));
+                its.emplace_back("uuid", gpu.uuid.value_or(""));
+                its.emplace_back("model", gpu.name.value_or(""));
+                samples.push_back({*value, std::move(its)});
+            }
+        }
+        return gauge(name, help, samples);
+    };
+    return each_card("job_gpu_held_bytes", "What the job held on the card at its last checkpoint.",
+                     [](const GpuUse& gpu) { return number(gpu.latest); }) +
+           each_card("job_gpu_peak_bytes", "The most that the job has held on the card so far.",
+                     [](const GpuUse& gpu) { return number(gpu.peak); }) +
+           each_card("job_gpu_total_bytes", "The size of the card.",
+                     [](const GpuUse& gpu) { return number(gpu.total); }) +
+           each_card("job_gpu_utilization_ratio",
+                     "The part of the job's time so far for which it kept the card busy.",
+                     [](const GpuUse& gpu) {
+                         const auto& percent = gpu.utilization_percent;
+                         return percent ? std::optional(*percent / 100.0) : std::nullopt;
+                     }) +
+           each_card("job_gpu_stale", "1 if the card's driver has stopped answering.",
+                     [](const GpuUse& gpu) { return gpu.stale ? 1.0 : 0.0; });
+}
+
 }  // namespace
 
 std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t most_jobs) {
@@ -60,7 +93,7 @@ std::string running_metrics(const std::vector<RunningJob>& jobs, std::size_t mos
     each("job_cache_bytes", "Reclaimable cache charged to the job.", &RunningJob::cache);
     each("job_limit_bytes", "The job's memory limit on this node.", &RunningJob::limit);
     each("job_oom_kills", "Processes of the job killed for memory.", &RunningJob::oom_kills);
-    return text;
+    return text + gpu_metrics(jobs, labels);
 }
 
 // Each run of a requeued job has a folder of its own, and counts.

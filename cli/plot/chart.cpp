@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/plot/gpu_panel.hpp"
 #include "cli/plot/node_bars.hpp"
 #include "cli/plot/page.hpp"
 #include "cli/plot/step_lanes.hpp"
@@ -118,6 +119,9 @@ public:
         draw_limit();
         draw_kills();
         draw_peak();
+        if (step_ == nullptr || step_->request.whole_job) {
+            height = draw_gpu_panel(svg_, record_.gpus, start_, end_, height);
+        }
         if (on_several_nodes()) height = draw_node_bars(svg_, *heading_.spread, height);
         return svg_.document({page_width, height}, heading_.title);
     }

@@ -1,9 +1,13 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/options.hpp"
 #include "cli/shell/terminal.hpp"
 #include "cli/show/export.hpp"
 #include "cli/show/report.hpp"
+#include "common/base/file.hpp"
+#include "common/slurm/gpu_types.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -14,6 +18,31 @@ struct ShowOptions {
     JobSearch search;
 };
 
+// sinfo is asked only if its answer can matter, and never by an Epilog, which must not wait.
+std::optional<GpuType> smaller_gpu_here(const FoundJob& job, const JobSearch& search) {
+    const RunGpus gpus = job.gpus();
+    if (search.from == "node" || job.array || !gpu_peak_is_telling(job.run, gpus)) {
+        return std::nullopt;
+    }
+    static const std::vector<GpuType> types = read_gpu_types();
+    return smaller_gpu_for(gpus, types);
+}
+
+// As in sacct, one word can list several jobs. A file's name can have a comma too.
+std::vector<std::string> jobs_named_by(const std::vector<std::string>& words) {
+    std::vector<std::string> jobs;
+    for (const std::string& word : words) {
+        const auto parts = split(word, ',');
+        const auto is_id = [](std::string_view part) { return JobId::parse(part).has_value(); };
+        if (!parts.empty() && std::ranges::all_of(parts, is_id) && !exists(word)) {
+            jobs.insert(jobs.end(), parts.begin(), parts.end());
+        } else {
+            jobs.push_back(word);
+        }
+    }
+    return jobs;
+}
+
 Result<> show(const std::optional<std::string>& name, const ShowOptions& options) {
     const auto target = target_of(name);
     if (!target) return fail(target.error());
@@ -23,7 +52,9 @@ Result<> show(const std::optional<std::string>& name, const ShowOptions& options
     if (!step) return fail(step.error());
 
     if (options.format == "text") {
-        print_report(job_lines(*job, *step, standard_output().charset));
+        const auto smaller =
+            *step == nullptr ? smaller_gpu_here(*job, options.search) : std::nullopt;
+        print_report(job_lines(*job, *step, standard_output().charset, smaller));
     } else {
         print(exported(*job, *step, options.format == "json" ? Notation::json : Notation::env));
     }
@@ -33,6 +64,7 @@ Result<> show(const std::optional<std::string>& name, const ShowOptions& options
 // A job that cannot be shown does not hide those after it.
 Result<Status> run_show(ShowOptions& options) {
     options.search.for_program = options.format != "text";
+    options.jobs = jobs_named_by(options.jobs);
     if (options.jobs.size() <= 1) {
         const auto name = options.jobs.empty() ? std::nullopt : std::optional(options.jobs.front());
         return show(name, options).map([] { return Status::fine; });

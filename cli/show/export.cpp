@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "cli/jobs/node_spread.hpp"
@@ -47,6 +48,7 @@ Record keys_from_accounting(const FoundJob& job) {
         step.usage.need = facts->need;
         step.usage.limit = limit_of(facts->share);
         step.usage.address_space = facts->address_space;
+        if (!run.gpus.polled) step.gpu_peak = facts->gpu_peak;
         step.usage.mapped_files = row.figures.cells.mapped_files;
         keep_larger(record.usage.mapped_files, step.usage.mapped_files);
         if (facts->need_is_upper_bound) continue;
@@ -94,11 +96,13 @@ Value node_summaries(const std::vector<Record>& nodes) {
         brief.peak_step = node.peak_step;
         brief.usage = node.usage;
         brief.usage.timeline.clear();
+        brief.gpus = node.gpus;
+        for (GpuUse& gpu : brief.gpus) gpu.timeline.clear();
         const Value all = json_object(brief, {});
         Value& summary = list.emplace_back();
         for (const char* key :
              {"node", "need_bytes", "need_low_bytes", "need_high_bytes", "requested_bytes",
-              "peak_process", "peak_step", "oom_kills", "oom_victims"}) {
+              "peak_process", "peak_step", "oom_kills", "oom_victims", "gpus"}) {
             summary[key] = all.at(key);
         }
     }
@@ -122,6 +126,36 @@ void add_accounted_keys(Value& object, const FoundJob& job) {
     }
     constexpr std::array gatherers{"unknown", "stock", "highwater-pss", "highwater", "highwater"};
     object["gatherer"] = gatherers.at(static_cast<std::size_t>(job.run.measurer));
+}
+
+// Times are in whole seconds, as in Slurm, so that a shell can reckon with them.
+void add_cpu_and_time_keys(Value& object, const Run& run, const RunStep* step) {
+    const auto whole_seconds = [](const std::optional<Microseconds>& time) {
+        return time ? Value(std::chrono::round<std::chrono::seconds>(*time).count()) : Value();
+    };
+    const auto& cpu = step != nullptr ? step->cpu : run.cpu;
+    std::optional<Microseconds> elapsed;
+    if (step != nullptr && cpu) elapsed = cpu->elapsed;
+    if (step == nullptr && run.allocation.started) elapsed = run.allocation.elapsed;
+
+    const auto efficiency = cpu ? cpu->efficiency() : std::nullopt;
+    object["cpu_count"] = cpu ? or_null(cpu->cpus) : Value();
+    object["cpu_seconds"] = cpu ? Value(in_seconds(cpu->time)) : Value();
+    object["cpu_efficiency"] = efficiency ? Value(std::min(*efficiency, 1.0)) : Value();
+    object["elapsed_seconds"] = whole_seconds(elapsed);
+    object["time_limit_seconds"] = whole_seconds(run.job.time_limit);
+}
+
+// These cover all the job's nodes, and accounting has them too. `gpus` is one node's record.
+void add_gpu_keys(Value& object, const FoundJob& job, const RunStep* step) {
+    const RunGpus gpus = job.gpus();
+    const auto busy = gpus.polled ? std::nullopt : gpus.busy_share(job.run.allocation.elapsed);
+    object["gpu_count"] = gpus.given > 0 ? Value(gpus.given) : Value();
+    object["gpu_unused_count"] = or_null(gpus.unused);
+    object["gpu_peak_bytes"] = or_null(step != nullptr ? step->gpu_peak : gpus.peak);
+    object["gpu_peak_is_polled"] = gpus.peak ? Value(gpus.polled) : Value();
+    object["gpu_utilization_percent"] = busy ? Value(std::lround(100 * *busy)) : Value();
+    object["gpu_is_host_memory"] = gpus.is_host_memory;
 }
 
 // Every key is present whatever the origin, for the sake of scripts under `set -u`.
@@ -153,6 +187,8 @@ Value job_object(const FoundJob& job, const RunStep* step) {
     object["fullest_node"] =
         run.fullest && !run.fullest->node.empty() ? run.fullest->node : run.job.node;
     object["imbalance"] = or_null(spread ? spread->imbalance() : std::nullopt);
+    add_cpu_and_time_keys(object, run, step);
+    add_gpu_keys(object, job, step);
     object["nodes"] = node_summaries(job.nodes);
     if (!spread) add_accounted_keys(object, job);
     return object;

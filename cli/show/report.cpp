@@ -80,7 +80,7 @@ public:
     JobReport(const FoundJob& job, const RunStep* step, Charset charset)
         : job_(job), step_(step), charset_(charset) {}
 
-    Lines write() && {
+    Lines write(const std::optional<GpuType>& smaller_gpu) && {
         lines_.push_back(headline_of(run_, step_));
         add("job", job_text());
         if (spread_) {
@@ -92,6 +92,7 @@ public:
         }
         if (run_.job.id != 0) add("steps", step_table(run_, step_));
         add_notes();
+        add_resources(smaller_gpu);
         add_advice();
         add("source", source_text());
         for (std::string& line : lines_) line = printable(line, charset_);
@@ -179,6 +180,18 @@ private:
         }
     }
 
+    void add_resources(const std::optional<GpuType>& smaller_gpu) {
+        Lines gpus = gpu_lines(run_, job_.gpus(), step_, charset_);
+        if (smaller_gpu) {
+            gpus.push_back(fmt::format(
+                "the peak would fit this cluster's gpu:{}, a {} of {} GB", smaller_gpu->name,
+                smaller_gpu->is_slice ? "MIG slice" : "card", smaller_gpu->gigabytes));
+        }
+        add("gpu", gpus);
+        add("cpu", cpu_text(run_, step_));
+        add("time", time_used_text(run_, step_));
+    }
+
     // The id that sbatch printed for an array must not give advice that kills its other tasks.
     [[nodiscard]] std::string array_advice_text(const SeriesAdvice& highest) const {
         const SeriesCounts& counts = job_.array->counts();
@@ -231,8 +244,9 @@ private:
 
 }  // namespace
 
-Lines job_lines(const FoundJob& job, const RunStep* step, Charset charset) {
-    return JobReport(job, step, charset).write();
+Lines job_lines(const FoundJob& job, const RunStep* step, Charset charset,
+                const std::optional<GpuType>& smaller_gpu) {
+    return JobReport(job, step, charset).write(smaller_gpu);
 }
 
 }  // namespace highwater::cli

@@ -8,6 +8,7 @@
 #include "cli/shell/json.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/top/trend.hpp"
+#include "common/record/gpus.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -42,6 +43,32 @@ std::vector<Moment> recorded_moments(const RunningJob& job) {
     return moments;
 }
 
+// What the fullest card holds now, and the most that any card has held.
+Cells gpu_cells(const RunningJob& job) {
+    std::optional<Bytes> now;
+    for (const GpuUse& gpu : job.gpus) keep_larger(now, gpu.latest);
+    const bool any_unknown =
+        std::ranges::any_of(job.gpus, [](const GpuUse& gpu) { return !gpu.latest; });
+    if (any_unknown && now == Bytes{}) now.reset();
+    return {size_cell(now), size_cell(known_peak(job.gpus))};
+}
+
+json::Value gpus_json(const RunningJob& job) {
+    json::Value list = json::Value::array();
+    for (const GpuUse& gpu : job.gpus) {
+        json::Value& its = list.emplace_back();
+        its["index"] = gpu.index;
+        its["uuid"] = json::or_null(gpu.uuid);
+        its["name"] = json::or_null(gpu.name);
+        its["total_bytes"] = json::or_null(gpu.total);
+        its["latest_bytes"] = json::or_null(gpu.latest);
+        its["peak_bytes"] = json::or_null(gpu.peak);
+        its["utilization_percent"] = json::or_null(gpu.utilization_percent);
+        its["stale"] = gpu.stale;
+    }
+    return list;
+}
+
 }  // namespace
 
 void JobTable::update(std::vector<RunningJob> jobs) {
@@ -72,6 +99,12 @@ std::vector<std::string> JobTable::lines(const Terminal& terminal) const {
                                   : jobs_.size();
     std::vector<Cells> rows{
         {"JOB", "USER", "NEED", "PEAK", "LIMIT", "USED", "CACHE", "TREND", "FULL-IN", "NAME"}};
+    const bool any_gpu =
+        std::ranges::any_of(jobs_, [](const RunningJob& job) { return !job.gpus.empty(); });
+    const auto add_before_name = [&](const Cells& cells) {
+        if (any_gpu) rows.back().insert(rows.back().end() - 1, cells.begin(), cells.end());
+    };
+    add_before_name({"GPU", "GPU-PEAK"});
     std::vector<Style> styles{Style::bold};
     for (std::size_t index = 0; index < shown; ++index) {
         const RunningJob& job = jobs_[index];
@@ -86,9 +119,10 @@ std::vector<std::string> JobTable::lines(const Terminal& terminal) const {
                         share ? fmt::format("{:.0f}%", 100 * *share) : "-", size_cell(job.cache),
                         trend_cell(rate), time_left ? duration_text(*time_left) : "-",
                         job.record ? safe(job.record->job.name.value_or("-")) : "-"});
+        add_before_name(gpu_cells(job));
         styles.push_back(urgency(share, time_left));
     }
-    std::vector<std::string> lines = aligned(rows, "<<>>>>>>><");
+    std::vector<std::string> lines = aligned(rows, any_gpu ? "<<>>>>>>>>><" : "<<>>>>>>><");
     for (std::size_t index = 0; terminal.interactive && index < lines.size(); ++index) {
         lines[index] = terminal.styled(clipped(lines[index], terminal.columns - 1), styles[index]);
     }
@@ -117,6 +151,7 @@ std::string JobTable::as_json() const {
         its["oom_kills"] = json::or_null(job.oom_kills);
         its["growth_bytes_per_second"] = json::or_null(rate);
         its["full_in_seconds"] = time_left ? json::Value(*time_left / 1s) : json::Value();
+        its["gpus"] = gpus_json(job);
     }
     return json::text({{"jobs", list}});
 }

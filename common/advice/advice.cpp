@@ -284,6 +284,7 @@ private:
         if (run_.measured_nodes < run_.allocation.nodes) return Reason::unmeasured_nodes;
         if (run_.has_unseen_runs) return Reason::unseen_runs;
         if (run_.heap_follows_limit) return Reason::heap_follows_limit;
+        if (run_.gpus.is_host_memory) return Reason::gpu_takes_host_memory;
         if (policy_.vsize_percent > 0 && (!run_.address_space || policy_.over_memory_kill)) {
             return Reason::unknown_address_space;
         }

@@ -20,6 +20,7 @@ enum class Reason {
     unseen_runs,
     unlisted_steps,
     heap_follows_limit,
+    gpu_takes_host_memory,
     unknown_address_space,
     failed_with_less,  // in a series of runs
 

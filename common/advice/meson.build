@@ -1,2 +1,2 @@
 common_sources += files('advice.cpp', 'retry.cpp', 'suggestion.cpp', 'wasteful.cpp')
-client_sources += files('series.cpp', 'sizing.cpp', 'spread.cpp', 'waste.cpp')
+client_sources += files('gpu_fit.cpp', 'series.cpp', 'sizing.cpp', 'spread.cpp', 'waste.cpp')

@@ -57,7 +57,7 @@ void Series::Highest::add(const Highest& other) {
 
 Series::Highest Series::in_every_form(const Run& run, const Advice& advice) {
     Highest highest{{}, run.need.value_or(Need{}).estimate, 1};
-    const std::string id = run.job.id_text();
+    const std::string id = run.label();
     for (const Per form : forms) {
         SeriesAdvice& its = highest.by_form.at(index_of(form)) = {advice, id};
         if (form == advice.option.per) continue;
@@ -95,7 +95,7 @@ void Series::count(const Run& run) {
     if (run.from_history) ++counts_.from_history;
     if (run.need_is_upper_bound) ++counts_.upper_bounds;
     if (run.may_be_cache) ++counts_.may_be_cache;
-    if (run.kills.any() && ++counts_.killed <= most_named) killed_ids_.push_back(run.job.id_text());
+    if (run.kills.any() && ++counts_.killed <= most_named) killed_ids_.push_back(run.label());
     if (!allocation.memory) return;
 
     const double hours = hours_in(allocation.elapsed);

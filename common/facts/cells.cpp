@@ -17,6 +17,10 @@ constexpr std::uint64_t gpus_unknown = 0;
 constexpr std::uint64_t gpu_memory_known = 1;
 constexpr std::uint64_t gpus_known = 2;  // their utilisation too
 
+// Two counts of nodes share the total of vmem. The one for GPUs that take the node's own memory
+// is in units of this, since the advice depends on it and not every cluster has gres/gpumem.
+constexpr std::uint64_t host_memory_unit = 1U << 20U;
+
 Cell cell_of(const std::optional<Bytes>& size) { return size ? Cell(size->count) : std::nullopt; }
 
 template <class Enum>
@@ -59,13 +63,14 @@ void add_request_cells(OutTres& tres, const Record& record, const StepRecord& st
 // each had one.
 void add_gpu_cells(OutTres& tres, const std::vector<GpuUse>& gpus) {
     if (gpus.empty()) return;
-    const bool known = std::ranges::all_of(
-        gpus, [](const GpuUse& gpu) { return gpu.peak && gpu.used && !gpu.stale; });
+    const bool known = std::ranges::all_of(gpus, was_read_throughout);
     std::optional<Microseconds> busy = 0us;
     for (const GpuUse& gpu : gpus) busy = sum_if_known(busy, gpu.busy);
 
     tres.gpu_utilization.min = !known ? gpus_unknown : (busy ? gpus_known : gpu_memory_known);
-    if (const GpuUse* fullest = fullest_gpu(gpus)) tres.gpu_memory.max = cell_of(fullest->peak);
+    tres.gpu_memory.max = cell_of(known_peak(gpus));
+    for (const GpuUse& gpu : gpus)
+        keep_larger(tres.gpu_utilization.max, code_of(peak_kind_of(gpu)));
     if (!known) return;
     tres.gpu_memory.min = cell_of(std::ranges::min_element(gpus, {}, &GpuUse::total)->total);
     tres.gpu_memory.total = std::ranges::count(gpus, std::optional(true), &GpuUse::used);
@@ -75,6 +80,9 @@ void add_gpu_cells(OutTres& tres, const std::vector<GpuUse>& gpus) {
 GpuCells read_gpu_cells(const OutTres& tres) {
     GpuCells gpus;
     gpus.peak = size_in(tres.gpu_memory.max);
+    if (tres.gpu_utilization.max > 0U) {
+        gpus.peak_kind = code_in(tres.gpu_utilization.max, GpuPeakKind::beside_unlisted);
+    }
     gpus.smallest_card = size_in(tres.gpu_memory.min);
     if (tres.gpu_utilization.min >= gpu_memory_known) gpus.used_cards = tres.gpu_memory.total;
     if (tres.gpu_utilization.min == gpus_known && tres.gpu_utilization.total) {
@@ -121,6 +129,9 @@ OutTres cells_for(const Record& step_on_node) {
                  cell_of(cache_shortfall(record.usage))};
     tres.vmem = {cell_of(step.usage.address_space), code_of(trend_of(step)),
                  count_if(step.usage.heap_follows_limit)};
+    if (std::ranges::any_of(record.gpus, &GpuUse::is_host_memory)) {
+        tres.vmem.total = tres.vmem.total.value_or(0) + host_memory_unit;
+    }
     tres.mem_pss.max = cell_of(step.usage.mapped_files);
 
     const Kills kills = kills_in(record, step.usage);
@@ -151,7 +162,8 @@ StepCells read_cells(const OutTres& tres) {
     cells.cache_shortfall = size_in(tres.node.total);
     cells.address_space = size_in(tres.vmem.max);
     cells.trend = code_in(tres.vmem.min, Trend::flat).value_or(Trend::changing);
-    cells.heap_follows_limit = tres.vmem.total > 0U;
+    cells.heap_follows_limit = tres.vmem.total.value_or(0) % host_memory_unit > 0;
+    cells.gpus.is_host_memory = tres.vmem.total >= host_memory_unit;
 
     const auto per = code_in(tres.mem_pss.min, Per::gpu);
     if (!per || !tres.mem_node.min) return cells;

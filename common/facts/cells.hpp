@@ -38,9 +38,11 @@ struct FullestNode {
 
 struct GpuCells {
     std::optional<Bytes> peak;  // the job's, on its fullest card, while the step ran
+    std::optional<GpuPeakKind> peak_kind;
     std::optional<Bytes> smallest_card;
     std::optional<std::uint64_t> used_cards;  // by the job while the step ran, on all its nodes
     std::optional<Milliseconds> busy;         // for this step alone, added up over its cards
+    bool is_host_memory = false;
 };
 
 // What the cells of one step say.

@@ -37,6 +37,16 @@ std::optional<JobFootprint> footprint_in(const Record& node) {
     return footprint;
 }
 
+// A node without a figure is left out, with its CPUs. The caller sets the elapsed time.
+void add_cpu_use(std::optional<CpuUse>& all, const Usage& usage,
+                 std::optional<std::uint32_t> cpus) {
+    if (!usage.cpu) return;
+    if (!all) all = CpuUse{.cpus = 0, .nodes = 0};
+    all->time += usage.cpu->total();
+    all->cpus = sum_if_known(all->cpus, cpus);
+    ++all->nodes;
+}
+
 void add_step(RunStep& all, const Record& node, const StepRecord& step) {
     const bool first = all.id.empty();
     all.id = step.id;
@@ -60,6 +70,11 @@ void add_step(RunStep& all, const Record& node, const StepRecord& step) {
     }
     keep_larger(all.address_space, step.usage.address_space);
     all.trend = first ? trend_of(step) : std::min(all.trend, trend_of(step));
+
+    // A record has only the job's count of CPUs.
+    add_cpu_use(all.cpu, step.usage, step.request.whole_job ? node.job.cpus : std::nullopt);
+    if (all.cpu) all.cpu->elapsed = all.ended - all.started;
+    keep_larger(all.gpu_peak, step.gpu_peak);
 
     keep_larger(all.ending, step.ending);
     all.kills |= kills_in(node, step.usage);
@@ -96,6 +111,8 @@ void add_node(Run& run, const Record& node) {
     keep_larger(run.address_space, node.usage.address_space);
     keep_larger(run.cache_shortfall, cache_shortfall(node.usage));
     keep_larger(run.heap_follows_limit, node.usage.heap_follows_limit);
+    keep_larger(run.job.time_limit, node.job.time_limit);
+    add_cpu_use(run.cpu, node.usage, node.job.cpus);
 
     // This is for a kill that the record lists in none of its steps.
     if (std::ranges::none_of(node.steps, &StepRecord::out_of_memory)) {
@@ -136,6 +153,8 @@ Run run_of(std::span<const Record> nodes) {
         allocation.started = run.steps.front().started;
         allocation.elapsed = *allocation.ended - *allocation.started;
     }
+    if (run.cpu) run.cpu->elapsed = allocation.elapsed;
+    run.gpus = gpus_of(nodes);
     run.sum_up_steps();
     return run;
 }

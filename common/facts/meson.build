@@ -1,1 +1,1 @@
-common_sources += files('cells.cpp', 'from_records.cpp', 'run.cpp')
+common_sources += files('cells.cpp', 'from_records.cpp', 'gpus.cpp', 'run.cpp')

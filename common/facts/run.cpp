@@ -20,6 +20,11 @@ RunEnding ending_of_steps(const Run& run) {
 
 }  // namespace
 
+std::optional<double> CpuUse::efficiency() const {
+    if (cpus <= 0U || elapsed <= 0ms) return std::nullopt;
+    return in_seconds(time) / (in_seconds(elapsed) * *cpus);
+}
+
 bool Run::killed_by_request() const {
     return kills.at_job_limit || std::ranges::any_of(steps, [](const RunStep& step) {
                return step.kills.at_step_limit && !step.own_option;

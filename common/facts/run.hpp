@@ -6,6 +6,7 @@
 
 #include <span>
 
+#include "common/facts/gpus.hpp"
 #include "common/record/footprint.hpp"
 
 namespace highwater {
@@ -29,6 +30,19 @@ struct Allocation {
     std::optional<WallTime> started;
     std::optional<WallTime> ended;
     Milliseconds elapsed{};
+    bool unlimited_time = false;  // otherwise a missing `JobFacts::time_limit` is unknown
+};
+
+// The CPU time of a run or a step, with what it is set against.
+struct CpuUse {
+    Microseconds time{};
+    Milliseconds elapsed{};
+    std::optional<std::uint32_t> cpus = {};
+    std::uint32_t nodes = 1;  // that `time` and `cpus` cover
+
+    // As in seff: the CPU time over the CPUs times the elapsed time. It passes 1 where tasks are
+    // not confined to their CPUs.
+    [[nodiscard]] std::optional<double> efficiency() const;
 };
 
 // One step, over all its nodes. A size is that of the node on which it was the largest.
@@ -50,6 +64,8 @@ struct RunStep {
     std::optional<Bytes> job_on_node;  // the whole job's need meanwhile; only accounting keeps it
     std::optional<Bytes> address_space;
     Trend trend = Trend::changing;
+    std::optional<CpuUse> cpu;
+    std::optional<Bytes> gpu_peak;  // of its own processes, measured as the run's is
 
     std::optional<Ending> ending;  // missing while it runs
     Kills kills;
@@ -78,6 +94,8 @@ struct Run {
     std::optional<Bytes> address_space;
     std::optional<Bytes> cache_shortfall;
     bool heap_follows_limit = false;
+    std::optional<CpuUse> cpu;
+    RunGpus gpus;
     std::vector<RunStep> steps;
 
     // How it ended. A run can complete though something in it was killed.
@@ -94,6 +112,12 @@ struct Run {
     bool has_unlisted_steps = false;        // a record lists only so many
     bool has_unseen_runs = false;           // it was requeued, and its earlier runs are not at hand
     bool from_history = false;              // its owner can have edited the figures
+
+    // For a command that ran outside Slurm, and so has no id: the file that it was read from.
+    std::string file;
+
+    // What to call it in a list of runs.
+    [[nodiscard]] std::string label() const { return file.empty() ? job.id_text() : file; }
 
     // Whether one of our own plugins measured it.
     [[nodiscard]] bool measured() const { return measurer > Measurer::stock_plugin; }

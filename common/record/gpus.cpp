@@ -67,4 +67,19 @@ const GpuUse* fullest_gpu(const std::vector<GpuUse>& gpus) {
     return fullest != gpus.end() && fullest->peak ? &*fullest : nullptr;
 }
 
+bool was_read_throughout(const GpuUse& gpu) {
+    return was_read(gpu) && gpu.peak && gpu.used && !gpu.stale;
+}
+
+std::optional<Bytes> known_peak(const GpuUse& gpu) {
+    return gpu.peak > Bytes{} || was_read_throughout(gpu) ? gpu.peak : std::nullopt;
+}
+
+std::optional<Bytes> known_peak(const std::vector<GpuUse>& gpus) {
+    const GpuUse* fullest = fullest_gpu(gpus);
+    if (fullest == nullptr) return std::nullopt;
+    const bool telling = fullest->peak > Bytes{} || std::ranges::all_of(gpus, was_read_throughout);
+    return telling ? fullest->peak : std::nullopt;
+}
+
 }  // namespace highwater

@@ -15,4 +15,12 @@ void set_gpu_utilization(Record& record);
 // The card with the highest peak, or null if no card's peak is known.
 const GpuUse* fullest_gpu(const std::vector<GpuUse>& gpus);
 
+// Whether the card's figures cover all of the job's time on it.
+bool was_read_throughout(const GpuUse& gpu);
+
+// The peak of one card, or of the fullest. Where readings are missing, a peak of 0 says nothing,
+// and counts as unknown.
+std::optional<Bytes> known_peak(const GpuUse& gpu);
+std::optional<Bytes> known_peak(const std::vector<GpuUse>& gpus);
+
 }  // namespace highwater

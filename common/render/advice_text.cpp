@@ -34,6 +34,8 @@ std::string_view reason_to_keep(Reason reason) {
         case Reason::heap_follows_limit:
             return "a program sized its heap by that limit; to ask for less, first set the heap, "
                    "as with java -Xmx";
+        case Reason::gpu_takes_host_memory:
+            return "its GPU takes the node's own memory, which the need may leave out";
         case Reason::unknown_address_space:
             return "VSizeFactor limits its address space by that, and these figures do not show "
                    "how much it took";

@@ -68,6 +68,16 @@ std::string printable(std::string_view text, Charset charset) {
     return safe;
 }
 
+std::string shortened(std::string_view words, std::size_t width, Charset charset) {
+    std::string text = printable(words, charset);
+    if (text.size() <= width) return text;
+    const auto continues = [&] {
+        return (static_cast<unsigned char>(text[width]) & 0xc0U) == 0x80;
+    };
+    while (width > 0 && continues()) --width;  // not within a UTF-8 character
+    return text.substr(0, width) + "...";
+}
+
 std::string sparkline(const std::vector<Moment>& timeline, std::size_t width, Charset charset) {
     using Levels = std::array<std::string_view, 8>;
     constexpr Levels blocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};

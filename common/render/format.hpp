@@ -23,6 +23,9 @@ std::string size_text(Bytes size);
 // that reorder or break a line become \xHH, and so does all non-ASCII under Charset::ascii.
 std::string printable(std::string_view text, Charset charset);
 
+// The same, cut to `width` bytes and "..." if it is longer.
+std::string shortened(std::string_view words, std::size_t width, Charset charset);
+
 // The need over time in `width` characters, from nothing up to its peak.
 std::string sparkline(const std::vector<Moment>& timeline, std::size_t width, Charset charset);
 

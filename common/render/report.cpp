@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/advice/suggestion.hpp"
 #include "common/base/text.hpp"
@@ -11,16 +12,6 @@
 
 namespace highwater {
 namespace {
-
-std::string shortened(std::string_view words, std::size_t width, Charset charset) {
-    std::string text = printable(words, charset);
-    if (text.size() <= width) return text;
-    const auto continues = [&] {
-        return (static_cast<unsigned char>(text[width]) & 0xc0U) == 0x80;
-    };
-    while (width > 0 && continues()) --width;  // not within a UTF-8 character
-    return text.substr(0, width) + "...";
-}
 
 class Report {
 public:
@@ -38,11 +29,15 @@ public:
 
     [[nodiscard]] Lines whole() const {
         Lines lines{printable(headline_of(run_, run_step_), charset_)};
-        if (!usage_.need) return lines;
+        if (!usage_.need) {
+            if (run_.cpu || run_.gpus.given > 0) add_resources(lines);
+            return lines;
+        }
         add(lines, "killed", killed() ? kills() : "");
         const std::string advice = next_time();
-        const Lines more = details(longest_report - lines.size() - (advice.empty() ? 0 : 1));
+        const Lines more = details(most_memory_lines - lines.size() - (advice.empty() ? 0 : 1));
         lines.insert(lines.end(), more.begin(), more.end());
+        add_resources(lines);
         add(lines, "next time", advice);
         return lines;
     }
@@ -83,6 +78,17 @@ public:
 private:
     static void add(Lines& lines, std::string_view label, const std::string& text) {
         if (!text.empty()) lines.push_back(fmt::format("  {:<12}{}", label, text));
+    }
+
+    // The step of an srun that made its own allocation is the whole job.
+    void add_resources(Lines& lines) const {
+        const RunStep* step = step_ != nullptr && step_->request.whole_job ? nullptr : run_step_;
+        std::string_view label = "gpu";
+        for (const std::string& text : gpu_lines(run_, run_.gpus, step, charset_)) {
+            add(lines, std::exchange(label, ""), text);
+        }
+        add(lines, "cpu", cpu_text(run_, step));
+        add(lines, "time", time_used_text(run_, step));
     }
 
     [[nodiscard]] bool killed() const { return usage_.oom_kills > 0U; }
@@ -287,7 +293,7 @@ Lines oom_lines(const Record& record, const StepRecord& step, Charset charset) {
 
 Lines detail_lines(const Record& record, const StepRecord* step, Charset charset, WallTime start) {
     if (!(step != nullptr ? step->usage : record.usage).need) return {};
-    return Report(record, step, charset).details(longest_report, start);
+    return Report(record, step, charset).details(most_memory_lines, start);
 }
 
 const StepRecord* step_at_peak(const Record& record) {

@@ -6,12 +6,14 @@
 
 #include "common/record/record.hpp"
 #include "common/render/format.hpp"
+#include "common/render/resources.hpp"
 
 namespace highwater {
 
 using Lines = std::vector<std::string>;
 
-constexpr std::size_t longest_report = 10;
+constexpr std::size_t most_memory_lines = 10;
+constexpr std::size_t longest_report = most_memory_lines + most_resource_lines;
 
 // The report on one step, or with no step on the whole job. It includes any OOM kills. The advice
 // covers every step in the record, and goes by the record's own policy.
@@ -20,7 +22,7 @@ Lines report_lines(const Record& record, const StepRecord* step, Charset charset
 // Explains the step's OOM kills: all in the first line, then the breakdown and what to do.
 Lines oom_lines(const Record& record, const StepRecord& step, Charset charset);
 
-// What the report has between the kills and the advice, for a job that began at `start`.
+// What the report says of memory between the kills and the advice, for a job that began at `start`.
 Lines detail_lines(const Record& record, const StepRecord* step, Charset charset, WallTime start);
 
 // The step that ran the peak's process or, if that is unknown, the largest that was running then.

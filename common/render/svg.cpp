@@ -9,6 +9,15 @@
 #include "common/render/format.hpp"
 
 namespace highwater::svg {
+namespace {
+
+std::string points_text(const std::vector<Point>& points) {
+    std::string text;
+    for (const Point& point : points) text += fmt::format("{:.1f},{:.1f} ", point.x, point.y);
+    return text;
+}
+
+}  // namespace
 
 std::string escaped(std::string_view text) {
     std::string safe;
@@ -49,9 +58,12 @@ void Svg::dot(Point centre, double radius, std::string_view style) {
 }
 
 void Svg::area(const std::vector<Point>& outline, std::string_view style) {
-    shapes_ += fmt::format("<polygon {} points=\"", style);
-    for (const Point& point : outline) shapes_ += fmt::format("{:.1f},{:.1f} ", point.x, point.y);
-    shapes_ += "\"/>\n";
+    shapes_ += fmt::format("<polygon {} points=\"{}\"/>\n", style, points_text(outline));
+}
+
+void Svg::path(const std::vector<Point>& points, std::string_view style) {
+    shapes_ +=
+        fmt::format("<polyline fill=\"none\" {} points=\"{}\"/>\n", style, points_text(points));
 }
 
 void Svg::text(Point at, std::string_view words, std::string_view style) {

@@ -21,6 +21,7 @@ public:
     void box(Point corner, Point size, std::string_view style);
     void dot(Point centre, double radius, std::string_view style);
     void area(const std::vector<Point>& outline, std::string_view style);
+    void path(const std::vector<Point>& points, std::string_view style);
     void text(Point at, std::string_view words, std::string_view style = "");
 
     // A whole document on a white ground, which refers to nothing outside itself.

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "common/slurm/ranges.hpp"
-#include "common/store/history_reader.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater {
@@ -21,6 +20,11 @@ Milliseconds distance_from(const SacctJob& rows, const Record& record) {
     const WallTime middle = first + (last - first) / 2;
     return std::max(
         {rows.started.value_or(middle) - middle, middle - (rows.ended.value_or(middle) + 1s), 0ms});
+}
+
+// By the clock of any of its nodes.
+WallTime earliest_start_of(const SacctJob& rows) {
+    return rows.started ? *rows.started - most_clock_skew : WallTime{};
 }
 
 std::vector<Record> nodes_of_run(const SacctJob& rows, std::vector<Record> records) {
@@ -49,42 +53,62 @@ void drop_idle_nodes(std::vector<Record>& nodes) {
                           [](const Record& its) { return its.step("batch") != nullptr; });
 }
 
+RecordedNodes::RecordedNodes(std::vector<Record> nodes)
+    : working(std::move(nodes)), count(working.size()) {
+    drop_idle_nodes(working);
+}
+
 RunSources::RunSources(const Site& site, const std::optional<std::string>& dir)
     : settings_(settings_here(dir, site)), has_spank_plugin_(site.spank_line || dir) {}
 
-Run RunSources::best(const SacctJob& rows) const {
-    Run accounted = run_of(rows);
-    const bool exact = accounted.measured() && accounted.whole && !accounted.need_is_upper_bound;
-    if (exact || !rows.ended || rows.steps.empty()) return accounted;
+Run RunSources::best(const SacctJob& rows, RecordedNodes* history) const {
+    Run run = run_of(rows);
+    const bool exact = run.measured() && run.whole && !run.need_is_upper_bound;
+    if (exact || !rows.ended || rows.steps.empty()) return run;
 
-    std::vector<Record> nodes = on_this_node(rows);
-    const bool from_history = nodes.empty();
-    if (from_history && !settings_.history.empty()) {
-        nodes = in_history(rows).value_or(std::vector<Record>{});
+    RecordedNodes nodes(on_this_node(rows));
+    const bool from_history = nodes.count == 0;
+    if (from_history && history_may_have(rows)) {
+        nodes = RecordedNodes(in_history(rows).value_or(std::vector<Record>{}));
     }
-    drop_idle_nodes(nodes);
-    if (nodes.empty()) return accounted;
+    if (nodes.working.empty()) return run;
 
-    Run recorded = run_of(nodes, rows);
+    Run recorded = run_of(nodes.working, rows);
     recorded.from_history = from_history;
-    const bool better =
-        recorded.measured() &&
-        (!accounted.measured() || recorded.measured_nodes >= accounted.measured_nodes);
-    return better ? recorded : accounted;
+    if (recorded.measured() && (!run.measured() || recorded.measured_nodes >= run.measured_nodes)) {
+        run = std::move(recorded);
+    }
+    if (from_history && history != nullptr) *history = std::move(nodes);
+    return run;
 }
 
 std::vector<Record> RunSources::on_this_node(const SacctJob& rows) const {
     if (!has_spank_plugin_ || rows.nodes > 1) return {};
+    if (!ended_here_) ended_here_ = ended_jobs(settings_.dir);
+    if (*ended_here_ && !std::ranges::binary_search(**ended_here_, rows.facts.id)) return {};
+
     auto record = read_ended_job(settings_.dir, rows.facts.id);
     if (!record || record->job.node != rows.node_list) return {};
     return nodes_of_run(rows, {std::move(*record)});
+}
+
+bool RunSources::may_read_history_of(uid_t owner) const {
+    return viewer_ == owner || (viewer_ == 0 && trusts_others_history_);
+}
+
+bool RunSources::history_may_have(const SacctJob& rows) const {
+    const uid_t owner = rows.facts.uid;
+    if (settings_.history.empty() || !may_read_history_of(owner)) return false;
+    const HistoryDays& days =
+        history_days_.try_emplace(owner, settings_.history, owner).first->second;
+    return days.may_have(earliest_start_of(rows), *rows.ended);
 }
 
 Result<std::vector<Record>> RunSources::in_history(const SacctJob& rows) const {
     const std::string job = rows.facts.id_text();
     const uid_t owner = rows.facts.uid;
     if (settings_.history.empty()) return fail(not_in_history("", job));
-    if (geteuid() != owner && (geteuid() != 0 || !trusts_others_history_)) {
+    if (!may_read_history_of(owner)) {
         return fail(Error{fmt::format("job {} is another user's, and its history is private; ask "
                                       "its owner, or try 'highwater show --from=accounting'",
                                       job),
@@ -92,7 +116,7 @@ Result<std::vector<Record>> RunSources::in_history(const SacctJob& rows) const {
     }
     const HistoryQuery query{
         owner, expand_ranges(rows.node_list, rows.nodes).value_or(std::vector<std::string>{}),
-        rows.started.value_or(WallTime{} + most_clock_skew) - most_clock_skew, rows.ended};
+        earliest_start_of(rows), rows.ended};
     RecordSearch search{rows.facts.id};
     if (const auto read = search_history(settings_.history, query, search); !read) {
         search.note(read.error());

@@ -12,10 +12,15 @@ namespace {
 
 using Text = std::string_view;
 
-// sacct escapes nothing, so only a delimiter that nobody can foresee keeps a name in its cell.
+// sacct escapes nothing, so only a delimiter that nobody can foresee keeps a name in its cell. This
+// one has 48 random bits. It is short because delimiters make up much of sacct's output.
 std::string random_delimiter() {
+    constexpr Text letters = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_-";
+    constexpr std::size_t length = 9;
     std::random_device random;
-    return fmt::format("|{:08x}{:08x}|", random(), random());
+    std::string delimiter = "|";
+    while (delimiter.size() < length) delimiter += letters[random() % letters.size()];
+    return delimiter;
 }
 
 Error with_cure(const Error& error) {

@@ -6,6 +6,7 @@
 
 #include "common/base/text.hpp"
 #include "common/slurm/job_id.hpp"
+#include "common/slurm/tres.hpp"
 
 namespace highwater {
 namespace {
@@ -16,7 +17,8 @@ using Text = std::string_view;
 struct SacctCells {
     Text id, raw_id, state, exit_code, submit, start, end, elapsed, nodes, tasks, allocated, uid;
     Text node_list, in_max, in_max_node, in_total, out_max, out_max_node, out_min, out_total;
-    Text user, account, partition, name, comment, submit_line, requested_cpus, cluster;
+    Text user, account, partition, name, comment, submit_line, requested_cpus;
+    Text cpu_time, time_limit, cluster;
 };
 
 constexpr auto delimiters_in_row =
@@ -34,31 +36,10 @@ SacctCells named_cells(const std::vector<Text>& cells) {
                        &row.out_min,   &row.out_total,   &row.user,
                        &row.account,   &row.partition,   &row.name,
                        &row.comment,   &row.submit_line, &row.requested_cpus,
-                       &row.cluster}) {
+                       &row.cpu_time,  &row.time_limit,  &row.cluster}) {
         *cell = *next++;
     }
     return row;
-}
-
-// From a list such as "cpu=00:00:01,mem=2048".
-Text tres(Text list, Text name) {
-    for (auto at = list.find(name); at != Text::npos; at = list.find(name, at + 1)) {
-        Text rest = list.substr(at + name.size());
-        if ((at == 0 || list[at - 1] == ',') && rest.starts_with('=')) {
-            rest.remove_prefix(1);
-            return take_until(rest, ',');
-        }
-    }
-    return {};
-}
-
-// Usage is in bare bytes. Slurm stores 0 for a task that ended before its first poll.
-std::optional<Bytes> tres_size(Text list, Text name) {
-    const Text text = tres(list, name);
-    if (text.empty()) return std::nullopt;
-    const auto count = parse_number(text);
-    const auto size = count ? Bytes{*count} : parse_size(text);
-    return size > Bytes{} ? size : std::nullopt;
 }
 
 // "Unknown" and "None" stand for times that have not come.
@@ -72,27 +53,61 @@ std::uint32_t at_least_one(Text text) {
     return std::max(1U, parse_number<std::uint32_t>(text).value_or(1));
 }
 
+// "DAYS-HH:MM:SS", "HH:MM:SS" or "MM:SS.mmm".
+std::optional<Microseconds> parse_cpu_time(Text text) {
+    if (text.empty()) return std::nullopt;
+    Text clock = take_until(text, '.');
+    const bool has_days = clock.find('-') != Text::npos;
+    const auto days = has_days ? parse_number<std::uint32_t>(take_until(clock, '-')) : 0;
+    const auto thousandths = text.empty() ? 0 : parse_number<std::uint16_t>(text);
+    if (!days || days > 50'000'000U || !thousandths || clock.size() > 8) return std::nullopt;
+
+    std::chrono::seconds seconds{};
+    while (!clock.empty()) {
+        const auto part = parse_number<std::uint8_t>(take_until(clock, ':'));
+        if (!part) return std::nullopt;
+        seconds = seconds * 60 + 1s * *part;
+    }
+    return 24h * *days + seconds + 1ms * *thousandths;
+}
+
 StepFigures parse_figures(const SacctCells& row) {
-    const auto out = [&](Text name) {
-        return OutCells{parse_number(tres(row.out_max, name)),
-                        parse_number(tres(row.out_min, name)),
-                        parse_number(tres(row.out_total, name))};
+    const TresList in_max(row.in_max);
+    const TresList in_total(row.in_total);
+    const TresList out_max(row.out_max);
+    const TresList out_min(row.out_min);
+    const TresList out_total(row.out_total);
+    const auto out = [&](Tres which) {
+        return OutCells{out_max.number(which), out_min.number(which), out_total.number(which)};
     };
-    const auto node = tres_size(row.in_max, "fs/mem_node");
-    return {.task = tres_size(row.in_max, "mem"),
-            .low = tres_size(row.in_max, "fs/mem_low"),
-            .high = tres_size(row.in_max, "fs/mem_high"),
-            .pss = tres_size(row.in_max, "fs/mem_pss"),
-            .charged = tres_size(row.out_max, "mem"),
-            .virtual_size = tres_size(row.in_max, "vmem"),
-            .all_tasks = tres_size(row.in_total, "mem"),
-            .node = node,
-            .largest_node = std::string(tres(row.in_max_node, node ? "fs/mem_node" : "mem")),
-            .read_and_written = tres_size(row.in_total, "fs/disk").value_or(Bytes{}) +
-                                tres_size(row.out_total, "fs/disk").value_or(Bytes{}),
-            .cells = read_cells({out("pages"), out("node"), out("vmem"), out("fs/mem_node"),
-                                 out("fs/mem_high"), out("fs/mem_low"), out("fs/mem_pss")}),
-            .fullest_node = std::string(tres(row.out_max_node, "fs/mem_low"))};
+    const auto node = in_max.size(Tres::mem_node);
+    StepFigures figures{.task = in_max.size(Tres::mem),
+                        .low = in_max.size(Tres::mem_low),
+                        .high = in_max.size(Tres::mem_high),
+                        .pss = in_max.size(Tres::mem_pss),
+                        .charged = out_max.size(Tres::mem),
+                        .virtual_size = in_max.size(Tres::vmem),
+                        .all_tasks = in_total.size(Tres::mem),
+                        .node = node,
+                        .largest_node = {},
+                        .read_and_written = in_total.size(Tres::disk).value_or(Bytes{}) +
+                                            out_total.size(Tres::disk).value_or(Bytes{}),
+                        .gpu_memory = in_max.size(Tres::gpu_memory),
+                        .gpu_utilization = in_total.number(Tres::gpu_utilization),
+                        .cells = read_cells({out(Tres::pages), out(Tres::node), out(Tres::vmem),
+                                             out(Tres::mem_node), out(Tres::mem_high),
+                                             out(Tres::mem_low), out(Tres::mem_pss),
+                                             out(Tres::gpu_memory), out(Tres::gpu_utilization)}),
+                        .fullest_node = {}};
+
+    // A step on one node has no other to name.
+    if (row.nodes == "1" && !row.in_max_node.empty()) {
+        figures.largest_node = figures.fullest_node = row.node_list;
+    } else {
+        figures.largest_node = TresList(row.in_max_node).text(node ? Tres::mem_node : Tres::mem);
+        figures.fullest_node = TresList(row.out_max_node).text(Tres::mem_low);
+    }
+    return figures;
 }
 
 // The line also holds the words of the user's own command, so an option counts only if it
@@ -107,19 +122,20 @@ std::optional<MemoryOption> option_on_line(Text submit_line, const SacctRow& row
     return std::nullopt;
 }
 
-SacctRow parse_shared(const SacctCells& cells) {
+void parse_shared(SacctRow& row, const SacctCells& cells) {
+    const TresList allocated(cells.allocated);
     Text state = cells.state;
-    SacctRow row{.state = std::string(take_until(state, ' ')),
-                 .started = parse_time(cells.start),
-                 .ended = parse_time(cells.end),
-                 .node_list = std::string(cells.node_list),
-                 .nodes = at_least_one(cells.nodes),
-                 .cpus = at_least_one(tres(cells.allocated, "cpu")),
-                 .gpus = parse_number<std::uint32_t>(tres(cells.allocated, "gres/gpu")).value_or(0),
-                 .memory = tres_size(cells.allocated, "mem"),
-                 .option = std::nullopt};
+    row.state = take_until(state, ' ');
+    row.started = parse_time(cells.start);
+    row.ended = parse_time(cells.end);
+    row.node_list = cells.node_list;
+    row.nodes = at_least_one(cells.nodes);
+    row.cpus = at_least_one(allocated.text(Tres::cpu));
+    row.gpus = parse_number<std::uint32_t>(allocated.text(Tres::gpu)).value_or(0);
+    row.memory = allocated.size(Tres::mem);
     row.option = option_on_line(cells.submit_line, row);
-    return row;
+    row.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(cells.elapsed).value_or(0));
+    row.cpu_time = parse_cpu_time(cells.cpu_time);
 }
 
 // The exit code is "STATUS:SIGNAL".
@@ -134,7 +150,7 @@ std::optional<Ending> parse_ending(const SacctRow& row, Text exit_code) {
 
 SacctJob parse_job(const SacctCells& row) {
     SacctJob job;
-    static_cast<SacctRow&>(job) = parse_shared(row);
+    parse_shared(job, row);
     job.cluster = row.cluster;
     job.user = row.user.empty() ? row.uid : row.user;
     job.account = row.account;
@@ -143,17 +159,23 @@ SacctJob parse_job(const SacctCells& row) {
     job.submit_line = row.submit_line;
     job.requested_cpus = at_least_one(row.requested_cpus);
     job.submitted = parse_time(row.submit);
-    job.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(row.elapsed).value_or(0));
+    job.unlimited_time = row.time_limit == "UNLIMITED";
     Text words = row.submit_line;
     const Text program = take_until(words, ' ');
     job.made_by_srun = program == "srun" || program.ends_with("/srun");
-    job.asked_for_whole_nodes = std::ranges::any_of(
-        split(words, ' '), [](Text word) { return word == "--exclusive" || word == "--mem=0"; });
+    while (!words.empty()) {
+        const Text word = take_until(words, ' ');
+        if (word == "--exclusive" || word == "--mem=0") job.asked_for_whole_nodes = true;
+    }
+    job.steps.reserve(3);  // batch, extern and one srun
 
     JobFacts& facts = job.facts;
     facts.id = parse_number<std::uint32_t>(row.raw_id).value_or(0);
     facts.uid = parse_number<uid_t>(row.uid).value_or(0);
     facts.name = row.name;
+    if (const auto minutes = parse_number<std::uint32_t>(row.time_limit); minutes > 0U) {
+        facts.time_limit = 1min * *minutes;
+    }
 
     // The tasks of an array that have yet to start share one row, such as "123_[4-9]".
     const auto id = JobId::parse(row.id).value_or(JobId{});
@@ -170,6 +192,8 @@ void continue_resized(SacctJob& run, SacctJob later) {
     run.state = later.state;
     run.ended = later.ended;
     run.elapsed += later.elapsed;
+    run.facts.time_limit = later.facts.time_limit;
+    run.unlimited_time = later.unlimited_time;
     std::map<std::string, std::size_t> known;
     for (std::size_t index = 0; index < run.steps.size(); ++index)
         known[run.steps[index].id] = index;
@@ -181,6 +205,9 @@ void continue_resized(SacctJob& run, SacctJob later) {
             run.steps[same->second] = std::move(step);
         }
     }
+    run.cpu_time.reset();
+    for (const SacctStep& step : run.steps)
+        run.cpu_time = sum_of_known(run.cpu_time, step.cpu_time);
 }
 
 }  // namespace
@@ -223,11 +250,13 @@ void SacctParser::add_row() {
         finish_job();
         job_ = parse_job(row);
     } else if (job_) {
-        SacctRow shared = parse_shared(row);
-        const auto ending = parse_ending(shared, row.exit_code);
-        job_->steps.push_back({std::move(shared), std::string(row.id.substr(dot + 1)),
-                               std::string(row.name), at_least_one(row.tasks), ending,
-                               parse_figures(row)});
+        SacctStep& step = job_->steps.emplace_back();
+        parse_shared(step, row);
+        step.id = row.id.substr(dot + 1);
+        step.name = row.name;
+        step.tasks = at_least_one(row.tasks);
+        step.ending = parse_ending(step, row.exit_code);
+        step.figures = parse_figures(row);
     }
 }
 

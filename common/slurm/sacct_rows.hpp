@@ -23,6 +23,8 @@ struct SacctRow {
     std::uint32_t gpus = 0;
     std::optional<Bytes> memory;
     std::optional<MemoryOption> option;  // from its command line, if that explains `memory`
+    Milliseconds elapsed{};
+    std::optional<Microseconds> cpu_time = {};  // a job's is the sum over the steps that have ended
 
     [[nodiscard]] bool running() const { return started && !ended; }
     [[nodiscard]] std::optional<Bytes> memory_per_node() const;
@@ -40,6 +42,9 @@ struct StepFigures {
     std::optional<Bytes> node;       // the whole job's simultaneous need on one of its nodes
     std::string largest_node;        // where that was
     Bytes read_and_written;          // by all its tasks
+
+    std::optional<Bytes> gpu_memory;               // gres/gpumem
+    std::optional<std::uint64_t> gpu_utilization;  // the sum of every task's highest percentage
 
     StepCells cells;
     std::string fullest_node;  // the name of `cells.fullest`
@@ -63,7 +68,7 @@ struct SacctJob : SacctRow {
     std::string submit_line;
     std::uint32_t requested_cpus = 1;  // `cpus` is rounded up to whole cores or nodes
     std::optional<WallTime> submitted;
-    Milliseconds elapsed{};
+    bool unlimited_time = false;
     bool made_by_srun = false;
     bool asked_for_whole_nodes = false;  // on its command line; #SBATCH lines are not kept
     std::vector<SacctStep> steps;
@@ -78,7 +83,7 @@ public:
         "JobID,JobIDRaw,State,ExitCode,Submit,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,UID,"
         "NodeList,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInTot,TRESUsageOutMax,"
         "TRESUsageOutMaxNode,TRESUsageOutMin,TRESUsageOutTot,User,Account,Partition,JobName,"
-        "Comment,SubmitLine,ReqCPUS,Cluster";
+        "Comment,SubmitLine,ReqCPUS,TotalCPU,TimelimitRaw,Cluster";
 
     using Handler = std::function<void(SacctJob&&)>;
 

@@ -1,10 +1,10 @@
 #include "common/slurm/sacct_run.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "common/slurm/ranges.hpp"
+#include "common/slurm/sacct_gpus.hpp"
 
 namespace highwater {
 namespace {
@@ -27,24 +27,24 @@ struct Load {
 // The most that steps held side by side.
 Load highest_load(const SacctJob& job) {
     struct Change {
-        Load starting;
-        Load ending;
+        WallTime time;
+        bool starting;
+        Bytes bound;
     };
-    std::map<WallTime, Change> changes;
+    std::vector<Change> changes;
+    changes.reserve(2 * job.steps.size());
     for (const SacctStep& step : job.steps) {
         const Bytes bound = step.figures.node ? Bytes{} : node_bound(step).value_or(Bytes{});
-        const WallTime end = is_srun(step.id) ? end_of(step) : WallTime::max();
-        for (Load* load :
-             {&changes[step.started.value_or(WallTime{})].starting, &changes[end].ending}) {
-            load->bound += bound;
-            ++load->steps;
-        }
+        changes.push_back({step.started.value_or(WallTime{}), true, bound});
+        if (is_srun(step.id)) changes.push_back({end_of(step), false, bound});
     }
+    std::ranges::sort(changes, {},
+                      [](const Change& change) { return std::pair(change.time, change.starting); });
     Load now;
     Load highest;
-    for (const auto& [time, change] : changes) {
-        now.bound = now.bound + change.starting.bound - change.ending.bound;
-        now.steps = now.steps + change.starting.steps - change.ending.steps;
+    for (const Change& change : changes) {
+        now = change.starting ? Load{now.bound + change.bound, now.steps + 1}
+                              : Load{now.bound - change.bound, now.steps - 1};
         highest = {std::max(highest.bound, now.bound), std::max(highest.steps, now.steps)};
     }
     return highest;
@@ -171,6 +171,18 @@ Footprint assumed_footprint(Bytes held, const SacctStep& step) {
     return {held, held + doubt_in(step) + mapped_files_at_most(step.figures)};
 }
 
+// slurmdbd hears of a step's CPU time when it ends. A site that gathers nothing stores 0.
+std::optional<CpuUse> cpu_use_of(const SacctRow& row, bool gathered) {
+    if (!row.ended || !row.cpu_time || (row.cpu_time == 0us && !gathered)) return std::nullopt;
+    return CpuUse{*row.cpu_time, row.elapsed, row.cpus, row.nodes};
+}
+
+std::optional<CpuUse> cpu_use_of(const SacctJob& job) {
+    return cpu_use_of(job, std::ranges::any_of(job.steps, [](const SacctStep& step) {
+                          return step.figures.task.has_value();
+                      }));
+}
+
 // Accounting has a step's need on a node exactly only if the step had one task there.
 RunStep step_of(const SacctStep& row, const SacctJob& job, const JobFacts& facts,
                 bool others_reported) {
@@ -202,6 +214,8 @@ RunStep step_of(const SacctStep& row, const SacctJob& job, const JobFacts& facts
     step.address_space =
         figures.cells.measurer ? figures.cells.address_space : figures.virtual_size;
     step.trend = figures.cells.trend;
+    step.cpu = cpu_use_of(row, figures.task.has_value());
+    step.gpu_peak = figures.gpu_memory;
 
     step.ending = row.ending;
     step.whole = is_whole(row, others_reported);
@@ -327,10 +341,12 @@ void set_allocation(Run& run, const SacctJob& job) {
     run.job.het_leader = facts.het_leader;
     run.job.het_offset = facts.het_offset;
     run.job.node_count = job.nodes;
+    if (facts.time_limit || job.unlimited_time) run.job.time_limit = facts.time_limit;
     if (!job.account.empty()) run.job.account = job.account;
     if (!job.partition.empty()) run.job.partition = job.partition;
-    run.allocation = {job.node_list, job.nodes,     job.cpus,    job.gpus,  job.memory, job.state,
-                      job.comment,   job.submitted, job.started, job.ended, job.elapsed};
+    run.allocation = {job.node_list, job.nodes, job.cpus,    job.gpus,
+                      job.memory,    job.state, job.comment, job.submitted,
+                      job.started,   job.ended, job.elapsed, job.unlimited_time};
 }
 
 }  // namespace
@@ -373,6 +389,9 @@ Run run_of(const SacctJob& rows) {
     }
     run.sum_up_steps();
     run.measured_nodes = count_measured_nodes(rows);
+    run.cpu = cpu_use_of(rows);
+    run.gpus = gpus_of(rows);
+    if (rows.nodes == 1) run.job.cpus = rows.cpus;
 
     const Load load = highest_load(rows);
     set_need(run, rows, load);
@@ -386,6 +405,8 @@ Run run_of(std::span<const Record> nodes, const SacctJob& rows) {
     Run run = run_of(nodes);
     set_allocation(run, rows);
     run.has_unseen_runs = false;
+    if (const auto cpu = cpu_use_of(rows)) run.cpu = cpu;
+    run.gpus = gpus_of(nodes, rows);
     if (nodes.size() < rows.nodes && !run.kills.any()) run.kills = run_of(rows).kills;
     run.sum_up_steps();
     return run;

@@ -10,7 +10,7 @@ namespace highwater {
 Run run_of(const SacctJob& rows);
 
 // The figures come from the nodes' records. Whose job it was, what it was given and how it ended
-// come from the rows.
+// come from the rows, and so does its CPU time, to agree with seff.
 Run run_of(std::span<const Record> nodes, const SacctJob& rows);
 
 // The most that a step's tasks can have needed together on one node.

@@ -27,6 +27,12 @@ const WholeNodes::Sizes& WholeNodes::sizes_in(const std::string& cluster) {
 bool WholeNodes::were_held_by(const SacctJob& job) {
     if (job.asked_for_whole_nodes) return true;
     const Sizes& sizes = sizes_in(job.cluster);
+    const auto fills = [&](const Size& size) {
+        return job.cpus >= size.cpus || job.memory >= size.memory;
+    };
+    if (const auto only = sizes.find(job.node_list); only != sizes.end())
+        return fills(only->second);
+
     const auto nodes = expand_ranges(job.node_list, job.nodes);
     if (!nodes || nodes->empty()) return false;
 
@@ -37,7 +43,7 @@ bool WholeNodes::were_held_by(const SacctJob& job) {
         all.cpus += found->second.cpus;
         all.memory += found->second.memory;
     }
-    return job.cpus >= all.cpus || job.memory >= all.memory;
+    return fills(all);
 }
 
 }  // namespace highwater

@@ -1,7 +1,5 @@
 #include "common/store/history_reader.hpp"
 
-#include <set>
-
 #include "common/base/identity.hpp"
 #include "common/store/history_folder.hpp"
 #include "common/store/layout.hpp"
@@ -9,13 +7,15 @@
 namespace highwater {
 namespace {
 
+// A record is filed under the day on which it arrived, which can be long after its job ended.
+// Looking this far ahead and no further keeps a search for a job without a record short.
+constexpr Milliseconds latest_arrival = 7 * 24h;
+
 class HistoryReader {
 public:
     HistoryReader(const HistoryQuery& where, RecordSearch& search)
         : where_(where), search_(search), missing_(where.nodes.begin(), where.nodes.end()) {}
 
-    // A record is filed under the day on which it arrived, which can be long after its job ended.
-    // Looking a week ahead and no further keeps a search for a job without a record short.
     void read_folder(const Result<Owned>& folder) {
         if (!folder) return;
         std::set<std::string> days;
@@ -23,7 +23,8 @@ public:
             if (auto day = layout::day_in(name)) days.insert(std::move(*day));
         }
         if (where_.ended) {
-            days.erase(days.upper_bound(layout::day_folder(*where_.ended + 7 * 24h)), days.end());
+            days.erase(days.upper_bound(layout::day_folder(*where_.ended + latest_arrival)),
+                       days.end());
         }
         for (auto day = days.lower_bound(layout::day_folder(where_.since));
              day != days.end() && !done(); ++day) {
@@ -81,6 +82,28 @@ Result<> search_history(const std::string& history, const HistoryQuery& where,
     if (reader.done()) return {};
     for (const std::string& name : spare_folders(all)) reader.read_folder(all.open_folder(name));
     return {};
+}
+
+HistoryDays::HistoryDays(const std::string& history, uid_t owner) {
+    auto top = open_file(history, O_RDONLY | O_DIRECTORY);
+    const ActingAs acting(owner, squashed_root);
+    if (!top || !acting.result()) return;
+
+    const Owned all{std::move(*top), history, owner};
+    auto names = spare_folders(all);
+    names.push_back(layout::user_folder(owner));
+    for (const std::string& name : names) {
+        const auto folder = all.open_folder(name);
+        if (!folder) continue;
+        for (const std::string& entry : names_in(folder->file)) {
+            if (const auto start = layout::start_of_day_in(entry)) days_.insert(*start);
+        }
+    }
+}
+
+bool HistoryDays::may_have(WallTime since, WallTime ended) const {
+    const auto first = days_.lower_bound(std::chrono::floor<std::chrono::days>(since));
+    return first != days_.end() && *first <= ended + latest_arrival;
 }
 
 }  // namespace highwater

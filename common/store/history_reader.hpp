@@ -2,6 +2,7 @@
 // rest on them.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,5 +21,18 @@ struct HistoryQuery {
 // Reads as the owner. The error's code is EPERM for anyone else but root.
 Result<> search_history(const std::string& history, const HistoryQuery& where,
                         RecordSearch& search);
+
+// The days on which records of one user arrived, for a caller with many jobs to look for.
+class HistoryDays {
+public:
+    // Reads as the owner. What cannot be read has no days.
+    HistoryDays(const std::string& history, uid_t owner);
+
+    // Whether a search for a job that ran in this period would open any day.
+    [[nodiscard]] bool may_have(WallTime since, WallTime ended) const;
+
+private:
+    std::set<WallTime> days_;  // their starts
+};
 
 }  // namespace highwater

@@ -75,6 +75,14 @@ std::optional<std::string> day_in(std::string_view name) {
     return std::string(day);
 }
 
+std::optional<WallTime> start_of_day_in(std::string_view name) {
+    if (!day_in(name)) return std::nullopt;
+    const std::chrono::year year(*parse_number<int>(name.substr(0, 4)));
+    const std::chrono::month month(*parse_number<unsigned>(name.substr(5, 2)));
+    const std::chrono::day day(*parse_number<unsigned>(name.substr(8, 2)));
+    return std::chrono::sys_days(year / month / day);
+}
+
 }  // namespace layout
 
 std::string SpooledFor::name(const std::string& spooled_record) const {

@@ -19,6 +19,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/units.hpp"
 #include "common/store/boot_time.hpp"
 
 namespace highwater {
@@ -50,6 +51,7 @@ constexpr const char* record = "record.json";
 constexpr const char* memory_stat = "memory.stat";
 constexpr const char* peak_v2 = "memory.peak";
 constexpr const char* peak_v1 = "memory.max_usage_in_bytes";
+constexpr const char* gpu_peak = "gpu_memory.peak";  // on the fullest card
 
 // Names in DIR/live, DIR/jobs and DIR/spool.
 std::string job_folder(std::uint32_t job);
@@ -72,6 +74,7 @@ std::string packed_day(const std::string& day);
 std::string packed_day_draft(const std::string& day, WallTime now);  // another in each hour
 bool is_draft(std::string_view name);
 std::optional<std::string> day_in(std::string_view name);  // of a day's folder, file or draft
+std::optional<WallTime> start_of_day_in(std::string_view name);
 
 }  // namespace layout
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/record/gpus.hpp"
 #include "common/record/json.hpp"
 #include "common/store/folding.hpp"
 #include "common/store/runs.hpp"
@@ -30,6 +31,10 @@ Result<> write_job_files(const Descriptor& folder, const Record& record,
             linkat(folder.get(), layout::peak_v2, folder.get(), layout::peak_v1, 0) != 0) {
             written = write_private_file(folder, layout::peak_v1, peak, owner);
         }
+    }
+    if (const auto peak = known_peak(record.gpus); written && peak) {
+        written =
+            write_private_file(folder, layout::gpu_peak, fmt::format("{}\n", peak->count), owner);
     }
     return written;
 }

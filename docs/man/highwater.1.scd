@@ -12,7 +12,7 @@ highwater - how much memory a Slurm job really needed
 *highwater plot* [_JOB_] *-o* _FILE_ [*--from*=_SOURCE_]++
 *highwater advise* [_JOB_...] [*--name*=_PATTERN_] [*-u* _USER_] [*-S* _WHEN_] [*--list*]++
 *highwater advise* _ARRAY_ *--apply*++
-*highwater waste* [*--by*=_GROUP_] [*-S* _WHEN_] [*-E* _WHEN_] [*--format*=text|json|csv|html]++
+*highwater waste* [*--by*=_GROUP_] [*--sort*=memory|cpu|gpu] [*-S* _WHEN_] [*-E* _WHEN_] [*--format*=text|json|csv|html]++
 *highwater backtest* [*--from*=_FILE_] [*--each*] [*--format*=text|json]++
 *highwater metrics* [*-o* _FILE_] [*--max-jobs*=_COUNT_]++
 *highwater cgroups* [*--clean*] [*--grace*=_TIME_] [*--job*=_ID_|*--epilog*]++
@@ -34,7 +34,7 @@ and default to $SLURM_JOB_ID. _TIME_ is a number with a unit: 250ms, 5s, 10m.
 ## run
 
 Runs the command, and then prints on standard error how much memory it needed
-and what to request. This needs no root and no plugin. In a job it measures the
+and what to request, with its use of GPUs, CPUs and time. This needs no root and no plugin. In a job it measures the
 job's cgroup, and elsewhere the command's own processes. The exit status is the
 command's: 127 if it is missing, 126 if it cannot be run, and 2 if _FILE_ cannot
 be written.
@@ -49,7 +49,15 @@ Reports on a running or finished job, and suggests a *--mem*, *--mem-per-cpu* or
 says so and keeps the request. It uses this node's record if there is one, then
 the site's history, and last Slurm's accounting, and says which. The history has
 every node of the job, and only the job's owner and root can read it. Given an
-array's id, the advice covers every task.
+array's id, the advice covers every task. Several ids can have spaces or commas
+between them.
+
+The *cpu* line sets the job's CPU time against its CPUs and its elapsed time, as
+*seff* does, and the *time* line sets the elapsed time against the limit. The
+*gpu* lines give the most that the job held on each card, and name any card that
+it never used. They also name the smallest type of GPU in *sinfo*(1) that the
+peak would fit, if the job completed and its figures leave no doubt. Without
+Highwater's plugins, the GPU figures are Slurm's own poll, and say so.
 
 *--format*=text|json|env
 	*json* has the record's keys. *env* has them as HIGHWATER_NEED_BYTES and so
@@ -64,7 +72,8 @@ array's id, the advice covers every task.
 Lists this node's jobs, those nearest to their limits first, with each one's
 trend over the last 30 seconds and the time until it would be full at that rate.
 Root sees every job, and a user their own. On a terminal it refreshes until *q*
-is pressed. Into a pipe it prints once.
+is pressed. Into a pipe it prints once. If any job has a GPU, the column GPU has
+what its fullest card held at the last checkpoint, and GPU-PEAK the most so far.
 
 *-d*, *--interval*=_TIME_
 	The time between readings. The default is 1s.
@@ -78,9 +87,9 @@ is pressed. Into a pipe it prints once.
 ## plot
 
 Draws the need by kind, the cache, the limit, the steps, the peak and any OOM
-kills as a self-contained SVG. For a job on several nodes it adds each node's
-peak. Accounting keeps no timeline, so this needs the node's record, the site's
-history or a record file.
+kills as a self-contained SVG. It adds what was held on each GPU and, for a job
+on several nodes, each node's peak. Accounting keeps no timeline, so this needs
+the node's record, the site's history or a record file.
 
 *--from*=node|history|_PATH_
 	Use only this source, as for *show*.
@@ -130,15 +139,21 @@ or *--comment*, it gives a figure for each job name.
 Adds up, from Slurm's accounting, the GiB-hours that jobs requested, needed and
 wasted, and their OOM kills. It gives each group the option for the job name
 that could free the most, and says how much rests on a stock plugin's figures or was on
-whole nodes. It covers every job that *sacct*(1) lets you see.
+whole nodes. It also adds up the CPU-hours and GPU-hours that were idle. It covers
+every job that *sacct*(1) lets you see.
 
 *--by*=user|account|partition|name
 	What a row is. The default is *user*.
 
+*--sort*=memory|cpu|gpu
+	Rank the rows by wasted GiB-hours, which is the default, by idle CPU-hours or
+	by idle GPU-hours.
+
 *-S*, *--since*=_WHEN_; *-E*, *--until*=_WHEN_
 	Only jobs that ended in this period, by default the last 30 days. _WHEN_ is
-	an age such as 7d or 2w, *today*, or a local time such as 2025-01-31 or
-	2025-01-31T14:30.
+	an age such as 30min, 7d or 2w, *today*, or a local time such as 2025-01-31 or
+	2025-01-31T14:30. The unit m is refused, since it could mean months, and so is
+	a *--since* in the future.
 
 *-u*, *--user*; *-A*, *--account*; *-r*, *--partition*; *-M*, *--clusters*
 	Only jobs of these, with commas between.
@@ -150,7 +165,8 @@ whole nodes. It covers every job that *sacct*(1) lets you see.
 	Leave out jobs that had whole nodes.
 
 *--format*=text|json|csv|html
-	*html* is one self-contained page, with the trend by week.
+	*html* is one self-contained page, with the trend by week. *text* leaves out
+	the columns that do not fit in 100 characters.
 
 *--top*=_N_
 	List so many groups. The default is 20, and for *json* and *csv* all.
@@ -175,7 +191,8 @@ was submitted. The jobs come from Slurm's accounting, as chosen by *--user*,
 ## metrics
 
 Prints this node's jobs as Prometheus text, for the textfile collector of
-node_exporter. Run it as root to cover every job.
+node_exporter. Run it as root to cover every job. Each GPU of a job has series of
+its own.
 
 *-o*, *--output*=_FILE_
 	Replace this file atomically, with mode 0644.

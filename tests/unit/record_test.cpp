@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "common/record/json.hpp"
+#include "common/record/json_index.hpp"
 #include "common/render/report.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/records.hpp"
@@ -41,12 +44,40 @@ TEST_CASE("a record comes back from JSON as it went in") {
     record.usage.cpu = CpuTime{1'234'567us, 8us};
     record.steps[0].tasks = {{3, Need{mib(2), mib(1), std::nullopt}, {}, {}, {}}};
 
+    record.gpus = {gpu_use(0, 30), {}};
+    record.gpus[0].timeline = {{WallTime(1500ms), gib(30)}};
+
     const Record read = parse_record(to_json(record)).value();
     CHECK(to_json(read) == to_json(record));
     CHECK(read.job.name == record.job.name);
     CHECK(read.usage.oom_victims.at(0).name == "a) $(id)\n\"");
     CHECK(read.usage.timeline == record.usage.timeline);
     CHECK(read.usage.cpu == record.usage.cpu);
+}
+
+TEST_CASE("a record is read in any order of its keys, and with any spacing") {
+    const std::string written = to_json(killed_at_limit("größe\n"));
+    const std::string sorted = nlohmann::json::parse(written).dump(2);
+    CHECK(to_json(parse_record(sorted).value()) == written);
+    CHECK(parse_record(R"({"form\u0061t":1,"job_id":4,"node":"n","need_bytes":null})")
+              .value()
+              .job.id == 4);
+}
+
+TEST_CASE("the index takes a text for JSON exactly when the JSON library does") {
+    const std::string sound = R"({"a":[1,-0.5e+1,true,null,{},[]], "b" : {"c":"d","e":false}})";
+    constexpr std::string_view letters = "{}[]\",:-+.0e tfn\n\x01";
+    for (std::size_t at = 0; at < sound.size(); ++at) {
+        std::vector<std::string> texts{sound.substr(0, at), std::string(sound).erase(at, 1)};
+        for (const char letter : letters) {
+            texts.push_back(std::string(sound).insert(at, 1, letter));
+            texts.push_back(std::string(sound).replace(at, 1, 1, letter));
+        }
+        for (const std::string& text : texts) {
+            CAPTURE(text);
+            REQUIRE(index_json(text).has_value() == nlohmann::json::accept(text));
+        }
+    }
 }
 
 TEST_CASE("what is unknown is null") {
@@ -77,6 +108,13 @@ TEST_CASE("a damaged or newer record is refused with the reason") {
         {R"({"format":1})", "job_id"},
         {head + R"("need_bytes":-1})", "need_bytes"},
         {head + R"("need_bytes":null,"timeline":[[1e300,0,0,0,0,0,0]]})", "timeline"},
+        {head + R"("need_bytes":1.5})", "need_bytes"},
+        {head + R"("need_bytes":18446744073709551616})", "need_bytes"},
+        {head + R"("job_name":"\q"})", "job_name"},
+        {head + "\"job_name\":\"\xff\"}", "job_name"},
+        {head + R"("need_bytes":null,"timeline":[[1,[0,0,0,0,0,0]]]})", "timeline"},
+        {head + R"("need_bytes":null,"timeline":[[1,0]]})", "timeline"},
+        {R"("\)", "not valid JSON"},
         {std::string(100'000, '['), "nesting"},
         {head + R"("steps":[)" + repeated("{},", 100'000) + "{}]}", "over 65535 items"},
         {"{" + repeated(R"("a":1,)", 300) + R"("a":1})", "over 256 keys"},
@@ -174,14 +212,16 @@ TEST_CASE("the extern step's last moments do not make a finished job partial") {
     CHECK_FALSE(mentions(report(job), "at least"));
 }
 
-TEST_CASE("a report with much to say keeps to ten lines") {
+TEST_CASE("a report with much to say keeps to ten lines on memory") {
     Record record = killed_at_limit("solver");
     record.usage.need->high = gib(2);
     record.usage.timeline[1].held.cache = gib(1);
     record.steps[0].stale = true;
     record.steps[0].remote_numa = mib(900);
     record.steps[0].processes = {{1, "solver", mib(900), mib(900)}};
-    CHECK(report_lines(record, nullptr, Charset::utf8).size() <= longest_report);
+    Lines lines = report_lines(record, nullptr, Charset::utf8);
+    std::erase_if(lines, [](const std::string& line) { return line.starts_with("  time "); });
+    CHECK(lines.size() <= most_memory_lines);
 }
 
 TEST_CASE("a sparkline shows a spike that is narrower than a column") {

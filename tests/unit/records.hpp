@@ -34,3 +34,17 @@ inline highwater::Record step_record(const std::string& id, std::uint64_t need_m
     record.steps = {step};
     return record;
 }
+
+// A card of 80G that was read throughout a step of step_record(), and was busy for half of it.
+inline highwater::GpuUse gpu_use(std::uint32_t index, std::uint64_t peak_gib) {
+    using namespace highwater;
+    GpuUse gpu;
+    gpu.index = index;
+    gpu.name = "NVIDIA H100";
+    gpu.total = gib(80);
+    gpu.peak = gpu.latest = gib(peak_gib);
+    gpu.used = peak_gib > 0;
+    gpu.busy = peak_gib > 0 ? 1s : 0s;
+    gpu.utilization_percent = peak_gib > 0 ? 50 : 0;
+    return gpu;
+}

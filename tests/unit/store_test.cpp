@@ -75,6 +75,28 @@ TEST_CASE_METHOD(State, "closing a job turns its steps into the Epilog's files")
     CHECK(record().steps.size() == 2);
 }
 
+TEST_CASE_METHOD(State,
+                 "the Epilog gets the peak of the fullest GPU, and no file if that is unknown") {
+    Record job = step_record("batch", 100);
+    std::string expected;
+    SECTION("two cards") {
+        job.gpus = {gpu_use(0, 2), gpu_use(1, 30)};
+        expected = "32212254720\n";
+    }
+    SECTION("a card that was never used") {
+        job.gpus = {gpu_use(0, 0)};
+        expected = "0\n";
+    }
+    SECTION("another beside it was never read") {
+        job.gpus = {gpu_use(0, 0), {}};
+        job.gpus[1].index = 1;
+    }
+    save(job);
+    close();
+    CHECK(exists(dir + "/jobs/7/gpu_memory.peak") == !expected.empty());
+    CHECK(text_of(dir + "/jobs/7/gpu_memory.peak") == expected);
+}
+
 TEST_CASE_METHOD(State, "a job without steps has a record of unknowns, and no peak of zero") {
     close();
     CHECK(names("jobs/7") == Names{"record.json"});

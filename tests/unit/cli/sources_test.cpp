@@ -250,6 +250,18 @@ TEST_CASE("the history's record of another run, or of another owner, does not st
     CHECK(sources.best(rows).measurer == Measurer::stock_plugin);
 }
 
+TEST_CASE("the history is searched only for a run that it has a day for") {
+    const TempTree tree;
+    const Site site = site_with_history(tree, {});
+    const WallTime day = std::chrono::floor<std::chrono::days>(WallTime(began));
+    const HistoryDays days(site.settings.history, getuid());
+    CHECK(days.may_have(day + 23h, day + 48h));
+    CHECK_FALSE(days.may_have(day + 24h, day + 48h));
+    CHECK(days.may_have({}, day - 7 * 24h));  // a record can arrive a week late
+    CHECK_FALSE(days.may_have({}, day - 7 * 24h - 1s));
+    CHECK_FALSE(HistoryDays(tree / "missing", getuid()).may_have({}, day));
+}
+
 TEST_CASE("only accounting knows that a job ran out of time, or had a node without a record") {
     std::vector nodes{step_record("0", 100, WallTime(began))};
     SacctJob rows = rows::job_of({});
