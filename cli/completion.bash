@@ -41,6 +41,7 @@ _highwater() {
     case $command:$value in
     waste:FORMAT) _highwater_offer -W 'text json csv html' -- "$cur" ;;
     waste:GROUP) _highwater_offer -W 'user account partition name' -- "$cur" ;;
+    waste:RESOURCE) _highwater_offer -W 'memory cpu gpu' -- "$cur" ;;
     show:FORMAT) _highwater_offer -W 'text json env' -- "$cur" ;;
     advise:FORMAT) _highwater_offer -W 'text json snakemake nextflow' -- "$cur" ;;
     *:FORMAT) _highwater_offer -W 'text json' -- "$cur" ;;

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cli/node/site.hpp"
 #include "cli/options.hpp"
 #include "cli/shell/calendar.hpp"
@@ -29,6 +31,7 @@ struct WasteOptions {
     bool shared = false;
 
     std::string by = "user";
+    std::string sort = "memory";
     std::string format = "text";
     std::optional<std::size_t> top;
     std::optional<std::string> output;
@@ -62,7 +65,9 @@ Result<Summary> summarise(const WasteOptions& options) {
     const auto query = query_of(options);
     if (!query) return fail(query.error());
 
-    Tally tally(options.by, query->period, policy_of(cli::this_site()));
+    const auto sort = std::ranges::find(resource_names, options.sort) - resource_names.begin();
+    Tally tally(options.by, query->period, policy_of(cli::this_site()),
+                static_cast<Resource>(sort));
     const RunSources sources(cli::this_site());
     WholeNodes whole_nodes(options.clusters.has_value());
     const uid_t viewer = getuid();
@@ -130,8 +135,8 @@ Result<cli::Status> run_waste(const WasteOptions& options) {
 void add_choice_of_jobs(CLI::App& command, WasteOptions& options) {
     cli::add_time(command, "-S,--since", options.since,
                   "An age such as 7d, or a date (default 30 days before)");
-    cli::add_time(command, "-E,--until", options.until,
-                  "Only jobs that ended before this (default now)");
+    cli::add_end_time(command, "-E,--until", options.until,
+                      "Only jobs that ended before this (default now)");
 
     const auto add_list = [&](const char* names, auto& list, const char* type, const char* help) {
         const auto parse = [](const std::string& text) {
@@ -154,16 +159,21 @@ void add_choice_of_jobs(CLI::App& command, WasteOptions& options) {
 }  // namespace highwater::waste
 
 highwater::cli::Action highwater::cli::declare_waste(CLI::App& command) {
-    command.description("Who requests memory and does not need it, across the site");
+    command.description(
+        "Who requests memory, CPUs and GPUs and leaves them unused, across the site");
     command.footer(
         "Examples:\n"
         "  highwater waste                   # by user, over the last 30 days\n"
         "  highwater waste --by=name --user=$USER --since=7d\n"
+        "  highwater waste --sort=gpu        # by idle GPU-hours\n"
         "  highwater waste --by=account -S 2025-01-01 -E 2025-04-01 --format=html -o waste.html");
     const auto options = std::make_shared<waste::WasteOptions>();
     add_choice(command, "--by", options->by, "user (the default), account, partition or name",
                {"user", "account", "partition", "name"})
         ->type_name("GROUP");
+    add_choice(command, "--sort", options->sort, "Rank by memory (the default), cpu or gpu",
+               {waste::resource_names.begin(), waste::resource_names.end()})
+        ->type_name("RESOURCE");
     waste::add_choice_of_jobs(command, *options);
     add_choice(command, "--format", options->format, "text (the default), json, csv or html",
                {"text", "json", "csv", "html"})

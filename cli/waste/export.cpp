@@ -37,6 +37,20 @@ Value with_waste(Value object, const Waste& waste) {
     return object;
 }
 
+// These follow the older keys, since scripts may go by the order of the columns in CSV.
+Value with_devices(Value object, const Waste& waste) {
+    const DeviceHours& cpus = waste.cpus;
+    const DeviceHours& gpus = waste.gpus;
+    object["requested_cpu_hours"] = cpus.requested();
+    object["used_cpu_hours"] = cpus.known() ? Value(cpus.used) : Value();
+    object["unmeasured_cpu_hours"] = cpus.unmeasured;
+    object["requested_gpu_hours"] = gpus.requested();
+    object["idle_gpu_hours"] = gpus.known() ? Value(gpus.idle()) : Value();
+    object["unmeasured_gpu_hours"] = gpus.unmeasured;
+    object["polled_gpu_jobs"] = waste.polled_gpu_jobs;
+    return object;
+}
+
 Value group_json(const Group& group) {
     Value object = with_waste({{"name", group.name}}, group.waste);
     const auto& next = group.next_time;
@@ -48,7 +62,7 @@ Value group_json(const Group& group) {
     object["suggested_for_user"] = next ? or_null(next->user) : Value();
     object["suggestion_is_request"] = next ? Value(next->advice.is_request) : Value();
     object["history_jobs"] = group.waste.history_jobs;
-    return object;
+    return with_devices(std::move(object), group.waste);
 }
 
 // Even in quotes, a spreadsheet runs what looks like a formula, and converts what looks like a
@@ -77,10 +91,13 @@ std::string summary_json(const Summary& summary, std::size_t most) {
                                {"until", summary.period.to.time_since_epoch() / 1s}},
                               summary.total);
     answer["history_jobs"] = summary.total.history_jobs;
-    answer["ungrouped"] = with_waste({}, summary.ungrouped);
+    answer = with_devices(std::move(answer), summary.total);
+    answer["sort"] = resource_names.at(static_cast<std::size_t>(summary.sort));
+    answer["ungrouped"] = with_devices(with_waste({}, summary.ungrouped), summary.ungrouped);
     answer["weeks"] = Value::array();
     for (const auto& [monday, waste] : summary.weeks) {
-        answer["weeks"].push_back(with_waste({{"monday", cli::time_text(monday, "%F")}}, waste));
+        answer["weeks"].push_back(
+            with_devices(with_waste({{"monday", cli::time_text(monday, "%F")}}, waste), waste));
     }
     std::string text = line(answer);
     text.pop_back();

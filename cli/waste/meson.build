@@ -3,5 +3,6 @@ cli_sources += files(
   'export.cpp',
   'page.cpp',
   'report.cpp',
+  'table.cpp',
   'tally.cpp',
 )

@@ -16,7 +16,8 @@ namespace highwater::waste {
 template <class Entry>
 class MostWasteful {
 public:
-    explicit MostWasteful(std::size_t most) : most_(most) {}
+    explicit MostWasteful(std::size_t most, Resource ranked_by = Resource::memory)
+        : most_(most), ranked_by_(ranked_by) {}
 
     // Returns the key's entry, or null if the run went to rest().
     Entry* add(const std::string& key, const Waste& run) {
@@ -42,13 +43,17 @@ private:
     }
 
     void drop_half() {
-        std::vector<double> amounts;
+        // Memory breaks ties, since most keys have no GPU.
+        const auto rank = [&](const Waste& waste) {
+            return std::pair(waste.wasted(ranked_by_), waste.wasted());
+        };
+        std::vector<std::pair<double, double>> amounts;
         amounts.reserve(entries_.size());
-        for (const auto& [key, entry] : entries_) amounts.push_back(entry.waste.wasted());
+        for (const auto& [key, entry] : entries_) amounts.push_back(rank(entry.waste));
         const auto median = amounts.begin() + (std::ssize(amounts) - 1) / 2;
         std::ranges::nth_element(amounts, median);
         std::erase_if(entries_, [&](const auto& item) {
-            if (item.second.waste.wasted() > *median) return false;
+            if (rank(item.second.waste) > *median) return false;
             dropped_[bit_for(item.first)] = true;
             rest_ += item.second.waste;
             return true;
@@ -56,6 +61,7 @@ private:
     }
 
     std::size_t most_;
+    Resource ranked_by_;
     std::unordered_map<std::string, Entry> entries_;
     std::vector<bool> dropped_ = std::vector<bool>(bits);
     Waste rest_;

@@ -7,6 +7,7 @@
 
 #include "cli/shell/calendar.hpp"
 #include "cli/waste/report.hpp"
+#include "cli/waste/table.hpp"
 #include "common/render/svg.hpp"
 
 namespace highwater::waste {
@@ -65,12 +66,18 @@ std::string totals_html(const Waste& total) {
         return fmt::format("<p><b>{}</b>{}</p>\n", escaped(figure), escaped(label));
     };
     const auto share = [&](double part) { return percent_text(part, total.requested); };
+    const auto idle_card = [&](const DeviceHours& hours, std::string_view unit) {
+        if (hours.measured <= 0) return std::string();
+        return card(
+            amount_text(hours.idle()),
+            fmt::format("{} idle, or {}", unit, percent_text(hours.idle(), hours.measured)));
+    };
     return "<div class=\"totals\">\n" + card(amount_text(total.requested), "GiB-hours requested") +
            card(amount_text(total.needed), "needed, or " + share(total.needed)) +
            card(amount_text(total.wasted()), "wasted, or " + share(total.wasted())) +
            card(count_text(total.oom_jobs),
                 fmt::format("of {} jobs ran out of memory", count_text(total.jobs))) +
-           "</div>\n";
+           idle_card(total.cpus, "CPU-hours") + idle_card(total.gpus, "GPU-hours") + "</div>\n";
 }
 
 // A reader must not have to reach the notes to learn this.
@@ -153,8 +160,9 @@ std::string groups_html(const Summary& summary, std::size_t most) {
     double longest = 0;
     for (const Group& group : summary.groups) longest = std::max(longest, group.waste.requested);
 
-    std::string html = fmt::format(R"(<h2>The most waste by {}, in GiB-hours)", summary.by) +
-                       "</h2>\n<div class=\"wide\"><table>\n";
+    std::string html =
+        fmt::format(R"(<h2>The most waste by {}, in {})", summary.by, unit_of(summary.sort)) +
+        "</h2>\n<div class=\"wide\"><table>\n";
     for (std::size_t row = 0; row < rows.size(); ++row) {
         const auto cell = [&](const std::string& inside) {
             return fmt::format("<{0}>{1}</{0}>", row == 0 ? "th" : "td", inside);
@@ -175,6 +183,8 @@ std::string notes_html(const Summary& summary) {
     notes.insert(
         notes.begin(),
         {{"GiB-hour", "1 GiB of memory, reserved for one hour"},
+         {"CPU-h, GPU-h",
+          "one CPU or one GPU, reserved for one hour. Other amounts are GiB-hours."},
          {"needed", "each job's peak on its fullest node, for all its nodes and all its time"},
          {"next time",
           "the option of sbatch that covers every run of that job name, with headroom. A larger "

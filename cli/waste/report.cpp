@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "cli/shell/calendar.hpp"
+#include "cli/waste/table.hpp"
 #include "common/render/advice_text.hpp"
 
 namespace highwater::waste {
@@ -15,20 +16,15 @@ std::string jobs_text(std::uint64_t count) {
     return count_text(count) + (count == 1 ? " job" : " jobs");
 }
 
-std::string name_cell(std::string_view name, Charset charset) {
-    return name.empty() ? "(none)" : cli::clipped(printable(name, charset), 32);
-}
-
-// For example "--mem=2G for align (user1)".
-std::string next_time_cell(const NextTime& next, std::string_view by, Charset charset) {
-    const Advice& advice = next.advice;
-    std::string text = brief_advice_text(advice);
-    if (advice.step && advice.step->killed) {
-        text += fmt::format(" (srun: at least {})", option_text(advice.step->option));
-    }
-    if (by != "name") text += " for " + name_cell(next.job_name, charset);
-    if (by != "name" && by != "user") text += " (" + name_cell(next.user, charset) + ")";
-    return text;
+// For example "12.0 of 100 CPU-hours were idle (12%)".
+std::string idle_hours_text(const DeviceHours& hours, std::string_view unit) {
+    const std::string unknown =
+        fmt::format("{} {} have no figures", amount_text(hours.unmeasured), unit);
+    if (!hours.known()) return unknown;
+    return fmt::format("{} of {} {} were idle ({}){}", amount_text(hours.idle()),
+                       amount_text(hours.measured), unit,
+                       percent_text(hours.idle(), hours.measured),
+                       hours.unmeasured > 0 ? "; another " + unknown : "");
 }
 
 }  // namespace
@@ -50,6 +46,11 @@ std::string percent_text(double part, double whole) {
     const double percent = 100 * part / whole;
     if (percent > 0 && percent < 1) return "<1%";
     return percent > 99 && part < whole ? ">99%" : fmt::format("{:.0f}%", percent);
+}
+
+std::string_view unit_of(Resource resource) {
+    if (resource == Resource::memory) return "GiB-hours";
+    return resource == Resource::cpu ? "CPU-hours" : "GPU-hours";
 }
 
 std::string headline(const Summary& summary) {
@@ -85,47 +86,24 @@ std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary
     add("unknown", total.jobs - total.measured_jobs,
         fmt::format(" without usable figures, whose {} GiB-hours are in none of the sums",
                     amount_text(total.unmeasured)));
+    if (total.cpus.requested() > 0)
+        notes.emplace_back("cpu", idle_hours_text(total.cpus, "CPU-hours"));
+    if (total.gpus.requested() > 0)
+        notes.emplace_back("gpu", idle_hours_text(total.gpus, "GPU-hours"));
+    add("gpu polls", total.polled_gpu_jobs,
+        " with only the highest of Slurm's own polls, so idle GPU-hours read low");
     if (summary.may_be_hidden) {
         notes.emplace_back("note", "only your own jobs were found; PrivateData may hide others'");
     }
     return notes;
 }
 
-std::vector<cli::Cells> group_rows(const Summary& summary, std::size_t most, Charset charset) {
-    const Waste& total = summary.total;
-    std::vector<cli::Cells> rows;
-    const auto add = [&](cli::Cells row, std::string whole, std::string stock, std::string history,
-                         std::string next) {
-        if (total.whole_node_jobs > 0) row.push_back(std::move(whole));
-        if (total.stock_jobs > 0) row.push_back(std::move(stock));
-        if (total.history_jobs > 0) row.push_back(std::move(history));
-        row.push_back(std::move(next));
-        rows.push_back(std::move(row));
-    };
-    add({summary.by, "jobs", "requested", "needed", "wasted", "used", "OOM"}, "whole node", "stock",
-        "history", "next time");
-    for (const Group& group : summary.groups) {
-        if (rows.size() > most) break;
-        const Waste& its = group.waste;
-        const auto cell = [&](double amount) {
-            return its.measured_jobs > 0 ? amount_text(amount) : "-";
-        };
-        add({name_cell(group.name, charset), count_text(its.jobs), cell(its.requested),
-             cell(its.needed), cell(its.wasted()), percent_text(its.needed, its.requested),
-             count_text(its.oom_jobs)},
-            cell(its.whole_node_wasted), percent_text(its.stock_requested, its.requested),
-            count_text(its.history_jobs),
-            group.next_time ? next_time_cell(*group.next_time, summary.by, charset) : "-");
-    }
-    return rows;
-}
-
 std::string left_out_text(const Summary& summary, std::size_t most) {
     Waste rest = summary.ungrouped;
     for (std::size_t at = most; at < summary.groups.size(); ++at) rest += summary.groups[at].waste;
     if (rest.jobs == 0) return {};
-    return fmt::format("{} in smaller groups wasted {} GiB-hours", jobs_text(rest.jobs),
-                       amount_text(rest.wasted()));
+    return fmt::format("{} in smaller groups wasted {} {}", jobs_text(rest.jobs),
+                       amount_text(rest.wasted(summary.sort)), unit_of(summary.sort));
 }
 
 Lines summary_lines(const Summary& summary, std::size_t most, Charset charset) {
@@ -133,13 +111,8 @@ Lines summary_lines(const Summary& summary, std::size_t most, Charset charset) {
     for (const auto& [label, text] : notes_on(summary)) lines.push_back(cli::labelled(label, text));
     if (summary.groups.empty()) return lines;
 
-    auto rows = group_rows(summary, most, charset);
-    for (std::string& heading : rows.front()) {
-        for (char& letter : heading) letter = static_cast<char>(std::toupper(letter));
-    }
     lines.emplace_back();
-    const std::string sides = "<" + std::string(rows.front().size() - 2, '>') + "<";
-    std::ranges::move(cli::aligned(rows, sides), std::back_inserter(lines));
+    std::ranges::move(group_table(summary, most, charset), std::back_inserter(lines));
     if (const auto rest = left_out_text(summary, most); !rest.empty()) {
         lines.push_back(rest + "; --top lists more");
     }

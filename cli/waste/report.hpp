@@ -14,15 +14,14 @@ std::string count_text(std::uint64_t count);
 // "-" if the whole is nothing.
 std::string percent_text(double part, double whole);
 
+// "GiB-hours", "CPU-hours" or "GPU-hours".
+std::string_view unit_of(Resource resource);
+
 std::string headline(const Summary& summary);
 std::string period_text(const Period& period);
 
 // What a reader should know about the figures, each with a label.
 std::vector<std::pair<std::string, std::string>> notes_on(const Summary& summary);
-
-// A heading, then a row for each of the first `most` groups. The first and the last column are
-// text, and the others are numbers.
-std::vector<cli::Cells> group_rows(const Summary& summary, std::size_t most, Charset charset);
 
 // Empty if the first `most` groups are all that there is.
 std::string left_out_text(const Summary& summary, std::size_t most);

@@ -7,7 +7,9 @@
 
 namespace highwater::waste {
 
-Tally::Tally(std::string by, Period period, Policy policy) : policy_(policy) {
+Tally::Tally(std::string by, Period period, Policy policy, Resource sort)
+    : policy_(policy), groups_(most_groups, sort) {
+    sums_.sort = sort;
     sums_.by = std::move(by);
     sums_.period = period;
     for (WallTime week = cli::week_start(period.from); week < period.to;
@@ -70,8 +72,9 @@ Summary Tally::summary() const {
             group.next_time = NextTime{named.job_name, named.user, highest->advice};
         }
     }
-    std::ranges::sort(summary.groups, {}, [](const Group& group) {
-        return std::pair(-group.waste.wasted(), std::string_view(group.name));
+    std::ranges::sort(summary.groups, {}, [&](const Group& group) {
+        return std::tuple(-group.waste.wasted(sums_.sort), -group.waste.wasted(),
+                          std::string_view(group.name));
     });
 
     auto& weeks = summary.weeks;

@@ -1,6 +1,7 @@
 // Sums up any number of runs by group and by week, in a bounded amount of memory.
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -10,6 +11,9 @@
 #include "common/slurm/ended_runs.hpp"
 
 namespace highwater::waste {
+
+// As --sort takes them, in the order of Resource.
+constexpr std::array<const char*, 3> resource_names{"memory", "cpu", "gpu"};
 
 // No one request suits all of a user's or an account's jobs, so the advice is for the job name
 // that could free the most in the group.
@@ -27,9 +31,10 @@ struct Group {
 
 struct Summary {
     std::string by;  // "user", "account", "partition" or "name"
+    Resource sort = Resource::memory;
     Period period;
     Waste total;
-    std::vector<Group> groups;        // the most wasteful first
+    std::vector<Group> groups;        // the most wasteful of `sort` first
     Waste ungrouped;                  // the small groups for which there was no room
     std::map<WallTime, Waste> weeks;  // by their Mondays, from the first in which a job ended
     bool may_be_hidden = false;  // an ordinary user asked for everyone's jobs and got their own
@@ -40,7 +45,7 @@ public:
     static constexpr std::size_t most_groups = 50'000;
     static constexpr std::size_t most_series = 10'000;
 
-    Tally(std::string by, Period period, Policy policy);
+    Tally(std::string by, Period period, Policy policy, Resource sort = Resource::memory);
 
     // `user` is the login name of its owner.
     void add(const Run& run, const std::string& user, bool whole_nodes);
@@ -61,7 +66,7 @@ private:
 
     Summary sums_;  // without the groups
     Policy policy_;
-    MostWasteful<Group> groups_{most_groups};
+    MostWasteful<Group> groups_;
     MostWasteful<NamedSeries> series_{most_series};
 };
 

@@ -15,7 +15,7 @@ from pathlib import Path
 FIELDS = """JobID JobIDRaw State ExitCode Submit Start End ElapsedRaw NNodes NTasks AllocTRES UID
     NodeList TRESUsageInMax TRESUsageInMaxNode TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode
     TRESUsageOutMin TRESUsageOutTot User Account Partition JobName Comment SubmitLine
-    ReqCPUS Cluster""".split()
+    ReqCPUS TotalCPU TimelimitRaw Cluster""".split()
 SACCT = f"""#!/bin/sh
 for word; do
     case $word in
@@ -28,6 +28,17 @@ exec sed "s/;/$delimiter/g" "$(dirname "$0")/rows"
 """
 
 
+def out_cells(need: int, request: int) -> tuple[str, str, str]:
+    """The maximum, the minimum and the total that a step on one node leaves in accounting."""
+    held = need + (3 << 20)
+    shared = f"energy=0,fs/disk=1234,mem={need}"
+    return (
+        f"{shared},fs/mem_pss=4194304,node={held + (4 << 20)},pages={held},vmem={need}",
+        f"{shared},fs/mem_node={request},fs/mem_pss=0,pages=4,vmem=2",
+        f"{shared},pages=1",
+    )
+
+
 def write_rows(path: Path, jobs: int) -> None:
     """An array in which each task has a batch step, an extern step and one srun."""
     sizes = random.Random(1)
@@ -36,13 +47,16 @@ def write_rows(path: Path, jobs: int) -> None:
     )
     with path.open("w") as rows:
         for job in range(1, jobs + 1):
-            rows.write(f"1_{job};{job};{shape};;;;;;;;;;;sweep;;sbatch sweep.sh;1;main\n")
+            rows.write(
+                f"1_{job};{job};{shape};;;;;;;;;;;sweep;;sbatch sweep.sh;1;02:57:00;120;main\n"
+            )
             for step in ("batch", "extern", "0"):
                 size = int(sizes.lognormvariate(20, 0.5))
                 usage = f"cpu=00:59:00,fs/disk=123456,fs/mem_node={size},mem={size},vmem={size}"
-                out = f"fs/mem_node={size + size // 8},mem={size};mem=n1;fs/mem_node={16000 << 20};"
+                most, least, total = out_cells(size, 16000 << 20)
+                out = f"{most};mem=n1;{least};{total}"
                 rows.write(f"1_{job}.{step};{job}.{step};{shape};{usage};mem=n1;{usage};{out};")
-                rows.write(f";;;{step};;;1;main\n")
+                rows.write(f";;;{step};;;1;59:00.000;;main\n")
 
 
 def main(highwater: str) -> None:

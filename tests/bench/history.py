@@ -6,6 +6,7 @@ Usage: PYTHONPATH=tests python3 -m bench.history PATH/TO/highwater
 import json
 import os
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -83,18 +84,24 @@ def write_rows(path: Path, job: int) -> None:
     path.write_text("".join(";".join(str(its.get(f, "")) for f in FIELDS) + "\n" for its in rows))
 
 
-def seconds_to_show(highwater: str, folder: Path, job: int, *, cached: bool) -> float:
+def cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def seconds_to_show(highwater: str, folder: Path, job: int, *, cached: bool) -> tuple[float, float]:
+    """The elapsed time, and the CPU time with the stand-in's."""
     if not cached:
         for path in (folder / "history" / folder_of(job)).rglob("*.jsonl"):
             with path.open() as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     environment = {"PATH": f"{folder}:/usr/bin", "SLURM_CONF": f"{folder}/slurm.conf"}
-    began = time.monotonic()
+    began, cpu_before = time.monotonic(), cpu_of_children()
     shown = subprocess.check_output([highwater, "show", str(job)], env=environment, text=True)
     elapsed = time.monotonic() - began
     assert "its owner's history" in shown, shown
     assert "missing" not in shown, shown
-    return elapsed
+    return elapsed, cpu_of_children() - cpu_before
 
 
 def main(highwater: str) -> None:
@@ -112,15 +119,17 @@ def main(highwater: str) -> None:
         sizes = [path.stat().st_size for path in (folder / "history").rglob("*.jsonl")]
         print(f"{DAYS * JOBS_A_DAY:,} jobs: {len(sizes):,} files, {sum(sizes) / 2**30:.1f} GiB\n")
 
-        header("Day", "Nodes", "From the page cache, s", "From the disk, s")
+        header("Day", "Nodes", "CPU, s", "From the page cache, s", "From the disk, s")
         for label, day in (("packed", DAYS - 2), ("today", DAYS - 1)):
             for job in (day * JOBS_A_DAY + 12345, day * JOBS_A_DAY + JOBS_A_DAY // 2):
                 write_rows(folder / "rows", job)
-                medians = (
-                    statistics.median(
-                        seconds_to_show(highwater, folder, job, cached=cached) for _ in range(5)
-                    )
+                warm, cold = (
+                    [seconds_to_show(highwater, folder, job, cached=cached) for _ in range(5)]
                     for cached in (True, False)
+                )
+                medians = (
+                    statistics.median(times[part] for times in runs)
+                    for runs, part in ((warm, 1), (warm, 0), (cold, 0))
                 )
                 row(label, len(nodes_of(job)), *(f"{each:.3f}" for each in medians))
 

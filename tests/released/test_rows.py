@@ -76,6 +76,17 @@ def test_show_takes_several_jobs(highwater: Highwater) -> None:
     lines = highwater("show", "1", "2", "--format=json").splitlines()
     assert [json.loads(line)["job_id"] for line in lines] == [1, 2]
     assert highwater("show", "9", "2", status=2).lstrip().startswith("job 2 on node")
+    assert highwater("show", "1,2") == highwater("show", "1", "2")
+
+
+def test_the_cpu_line_has_seffs_figure(highwater: Highwater) -> None:
+    # The job's row has a TotalCPU of 3.575 s, two CPUs and 12 s.
+    report = highwater("show", "1")
+    assert "  cpu         15% of 2 CPUs (3s of CPU time)\n" in report
+    assert "  time        12s, with no limit\n" in report
+    shown = json.loads(highwater("show", "1", "--format=json"))
+    assert shown["cpu_efficiency"] == pytest.approx(3.575 / 24)
+    assert (shown["elapsed_seconds"], shown["time_limit_seconds"]) == (12, None)
 
 
 def test_advise_reads_record_files(highwater: Highwater) -> None:

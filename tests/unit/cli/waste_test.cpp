@@ -7,6 +7,7 @@
 #include "cli/waste/export.hpp"
 #include "cli/waste/page.hpp"
 #include "cli/waste/report.hpp"
+#include "cli/waste/table.hpp"
 #include "common/advice/wasteful.hpp"
 #include "common/slurm/sacct_run.hpp"
 #include "tests/unit/catch.hpp"
@@ -147,7 +148,7 @@ TEST_CASE("a name with a real saving leads, and the CSV says when a request stay
     const KnownJob notebook{.name = "notebook", .request = 100, .state = "CANCELLED"};
     CHECK(text_of(summary_of({notebook, {}})).ends_with("--mem=2300M for solver"));
     CHECK(mentions(summary_csv(summary_of({notebook}), 1), ",suggestion_is_request,"));
-    CHECK(summary_csv(summary_of({notebook}), 1).ends_with(",true,0\n"));
+    CHECK(mentions(summary_csv(summary_of({notebook}), 1), R"("notebook","user1",true,0,)"));
 }
 
 TEST_CASE("the report says which rows came from the history") {
@@ -184,6 +185,33 @@ TEST_CASE("a full table drops the small, keeps the sum, and never takes a key ba
     CHECK(all.requested == 6000);
 }
 
+TEST_CASE("a full table that is ranked by GPUs keeps a key that wastes little memory") {
+    MostWasteful<Group> table(4, Resource::gpu);
+    table.add("idle", {.jobs = 1, .gpus = {.measured = 1}});
+    for (int size = 1; size <= 100; ++size) {
+        table.add(std::to_string(size), {.jobs = 1, .requested = 1.0 * size});
+    }
+    CHECK(table.entries().contains("idle"));
+    CHECK(table.entries().contains("99"));
+}
+
+TEST_CASE("a table with every column and a long name keeps to 100 columns, and keeps its advice") {
+    const Resource sort = GENERATE(Resource::memory, Resource::cpu, Resource::gpu);
+    Tally tally("user", {at("2025-01-01"), at("2025-02-01")}, {}, sort);
+    SacctJob job = KnownJob{.name = std::string(40, 'n'), .request = 999, .nodes = 900}.rows();
+    job.gpus = 3600;
+    job.cpu_time = 1h;
+    Run run = run_of(job);
+    run.from_history = true;
+    tally.add(run, std::string(40, 'u'), true);
+
+    const Lines table = group_table(tally.summary(), 20, Charset::ascii);
+    for (const std::string& line : table) CHECK(line.size() <= 100);
+    CHECK(mentions(table.front(), "IDLE CPU-H"));
+    CHECK(table.front().ends_with("IDLE GPU-H"));
+    CHECK(mentions(table.back(), "--mem=2300M for nnn"));
+}
+
 TEST_CASE("a name stays text in a terminal, in JSON, in a page and in a spreadsheet") {
     const std::string name = "=1+1,\"<b>\033\n\xff";
     const Summary summary = summary_of({{.name = name}}, "name");
@@ -218,11 +246,12 @@ TEST_CASE("a time is a date or an age, and nothing ambiguous") {
     const WallTime now = at("2025-01-31T14:30:05");
     CHECK(parse_when("2025-01-31 14:30", now) == now - 5s);
     CHECK(parse_when("today", now) == at("2025-01-31"));
+    CHECK(parse_when("1min", now) == now - 1min);
     CHECK(parse_when("1.5h", now) == now - 90min);
     CHECK(parse_when(GENERATE("2w", "14d", "now-14days"), now) == now - 14 * 24h);
     CHECK(parse_when("1900-01-01", now) == WallTime(1s));
     for (const char* bad :
-         {"", "7", "2025", "01/02/2025", "25-01-31", "2025-02-30", "-7d", "3mo"}) {
+         {"", "7", "2025", "01/02/2025", "25-01-31", "2025-02-30", "-7d", "3mo", "1m"}) {
         CAPTURE(bad);
         CHECK_FALSE(parse_when(bad, now));
     }
