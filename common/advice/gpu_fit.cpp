@@ -72,21 +72,19 @@ std::optional<bool> ran_on_amd(const RunGpus& gpus, const std::vector<GpuType>& 
 
 std::optional<GpuType> gpu_type_named(std::string_view name) {
     GpuType type{.name = std::string(name), .is_amd = names_amd(name)};
-    std::optional<std::uint64_t> size;
     for (const std::string& word : words_of_gpu_name(name)) {
         const auto short_form = number_before(word, "g");
         const auto* model = std::ranges::find(model_sizes, word, &ModelSize::first);
         if (word == "mig" || (short_form && short_form <= most_mig_slices)) {
             type.is_slice = true;
-            size.reset();  // any so far was the whole card's
+            type.gigabytes = 0;  // any so far was the whole card's
         } else if (const auto stated = short_form ? short_form : number_before(word, "gb")) {
-            size = *stated;
-        } else if (model != model_sizes.end() && !size && !type.is_slice) {
-            size = model->second;
+            type.gigabytes = *stated;
+        } else if (model != model_sizes.end() && type.gigabytes == 0 && !type.is_slice) {
+            type.gigabytes = model->second;
         }
     }
-    if (size <= 0U) return std::nullopt;
-    type.gigabytes = *size;
+    if (type.gigabytes == 0) return std::nullopt;
     return type;
 }
 
