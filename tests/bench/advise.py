@@ -17,10 +17,10 @@ FIELDS = """JobID JobIDRaw State ExitCode Submit Start End ElapsedRaw NNodes NTa
     TRESUsageOutMin TRESUsageOutTot User Account Partition JobName Comment SubmitLine
     ReqCPUS TotalCPU TimelimitRaw Cluster""".split()
 SACCT = f"""#!/bin/sh
+case "$*" in *--allocations*) exit ;; esac
 for word; do
     case $word in
     --delimiter=*) delimiter=${{word#*=}} ;;
-    --allocations) exit ;;
     --format=*) [ "$word" = --format={",".join(FIELDS)} ] || exit 1 ;;
     esac
 done

@@ -100,6 +100,7 @@ def seconds_to_show(highwater: str, folder: Path, job: int, *, cached: bool) -> 
     shown = subprocess.check_output([highwater, "show", str(job)], env=environment, text=True)
     elapsed = time.monotonic() - began
     assert "its owner's history" in shown, shown
+    assert "COMPLETED after" in shown, f"the stand-in for sacct was not heard:\n{shown}"
     assert "missing" not in shown, shown
     return elapsed, cpu_of_children() - cpu_before
 
