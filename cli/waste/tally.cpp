@@ -39,7 +39,7 @@ void Tally::add(const Run& run, const std::string& user, bool whole_nodes) {
         named->job_name = *run.job.name;
         named->user = owner;
     }
-    named->series.add(run, advise(run, policy_));
+    named->series->add(run, advise(run, policy_));
 }
 
 Summary Tally::summary() const {
@@ -49,7 +49,7 @@ Summary Tally::summary() const {
         const Waste& waste = named.waste;
         const double shared = waste.wasted() - waste.whole_node_wasted;
         const double freed =
-            std::clamp(named.series.freed_gib_hours().value_or(0), 0.0, std::max(shared, 0.0));
+            std::clamp(named.series->freed_gib_hours().value_or(0), 0.0, std::max(shared, 0.0));
         return std::tuple(freed, shared, waste.wasted(), waste.oom_jobs, named.job_name,
                           named.user);
     };
@@ -68,7 +68,7 @@ Summary Tally::summary() const {
         const auto found = worst.find(name);
         if (found == worst.end()) continue;
         const NamedSeries& named = *found->second;
-        if (const auto highest = named.series.advice()) {
+        if (const auto highest = named.series->advice()) {
             group.next_time = NextTime{named.job_name, named.user, highest->advice};
         }
     }

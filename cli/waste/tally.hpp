@@ -3,6 +3,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -59,7 +60,9 @@ private:
         std::string job_name;
         std::string user;
         Waste waste;
-        Series series = Series::without_spreads();
+
+        // It takes several KiB. Held in place, it would slow every search of the table.
+        std::unique_ptr<Series> series = std::make_unique<Series>(Series::without_spreads());
     };
 
     [[nodiscard]] std::string group_of(const Run& run, const std::string& user) const;

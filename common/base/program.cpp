@@ -20,6 +20,7 @@ namespace {
 
 constexpr std::size_t longest_line = mib(16).count;
 constexpr std::size_t kept_of_stderr = 4096;
+constexpr std::size_t pipe_block_size = 65536;
 
 struct Pipe {
     Descriptor read;
@@ -76,14 +77,36 @@ Result<pid_t> spawn(const Program& program, const Descriptor& out, const Descrip
     return pid;
 }
 
-// Appends what has arrived, and at the end of the stream takes it out of the poll.
-void receive(pollfd& stream, std::string& text) {
-    if (stream.revents == 0) return;
-    std::array<char, 65536> block;  // not cleared, which would cost more than a short read
+// Appends what has arrived, and at the end of the stream takes it out of the poll. Returns the
+// count of bytes.
+std::size_t receive(pollfd& stream, std::string& text) {
+    if (stream.revents == 0) return 0;
+    std::array<char, pipe_block_size>
+        block;  // not cleared, which would cost more than a short read
     const ssize_t length = read(stream.fd, block.data(), block.size());
     if (length > 0) text.append(block.data(), static_cast<std::size_t>(length));
     if (length == 0 || (length < 0 && errno != EINTR)) stream.fd = -1;
+    return length > 0 ? static_cast<std::size_t>(length) : 0;
 }
+
+// A program writes a few KiB at a time, and waking for each write can cost more than parsing it.
+// So once much has come, the pipe is widened, and is left to fill whenever it has run dry.
+class BulkPace {
+public:
+    void after_read(const pollfd& stream, std::size_t length) {
+        constexpr std::size_t bulk = mib(1).count;
+        constexpr int fill_milliseconds = 4;
+        total_ += length;
+        if (total_ >= bulk && total_ - length < bulk) {
+            widened_ = fcntl(stream.fd, F_SETPIPE_SZ, static_cast<int>(bulk)) > 0;
+        }
+        if (widened_ && length > 0 && length < pipe_block_size) poll(nullptr, 0, fill_milliseconds);
+    }
+
+private:
+    std::size_t total_ = 0;
+    bool widened_ = false;
+};
 
 void hand_over_lines(std::string& pending, const std::function<void(std::string_view)>& take) {
     const std::size_t whole = pending.rfind('\n') + 1;
@@ -127,6 +150,7 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
     std::array<pollfd, 2> streams{{{out->read.get(), POLLIN, 0}, {err->read.get(), POLLIN, 0}}};
     std::string pending;
     std::string errors;
+    BulkPace pace;
     while (Clock::now() < deadline && pending.size() <= longest_line) {
         const bool closed = streams[0].fd < 0 && streams[1].fd < 0;
         int status = 0;
@@ -137,7 +161,7 @@ Result<> for_each_line(const Program& program, const std::function<void(std::str
             return outcome_of(name, status, errors);
         }
         if (poll(streams.data(), streams.size(), closed ? 1 : 100) <= 0) continue;
-        receive(streams[0], pending);
+        pace.after_read(streams[0], receive(streams[0], pending));
         receive(streams[1], errors);
         hand_over_lines(pending, take);
         if (errors.size() > kept_of_stderr) errors.erase(0, errors.size() - kept_of_stderr);

@@ -131,7 +131,7 @@ void parse_shared(SacctRow& row, const SacctCells& cells) {
     row.node_list = cells.node_list;
     row.nodes = at_least_one(cells.nodes);
     row.cpus = at_least_one(allocated.text(Tres::cpu));
-    row.gpus = parse_number<std::uint32_t>(allocated.text(Tres::gpu)).value_or(0);
+    row.gpus = static_cast<std::uint32_t>(allocated.number(Tres::gpu).value_or(0));
     row.memory = allocated.size(Tres::mem);
     row.option = option_on_line(cells.submit_line, row);
     row.elapsed = std::chrono::seconds(parse_number<std::uint32_t>(cells.elapsed).value_or(0));

@@ -1,5 +1,6 @@
 #include "common/slurm/tres.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/base/text.hpp"
@@ -31,24 +32,29 @@ std::size_t take_tres_name(std::string_view& list) {
 }  // namespace
 
 TresList::TresList(std::string_view list) {
+    constexpr std::size_t most_digits = 19;  // which cannot overflow
     while (!list.empty()) {
         const std::size_t index = take_tres_name(list);
-        values_.at(index) = take_until(list, ',');
+        std::uint64_t number = 0;
+        std::size_t end = 0;
+        for (; end < list.size() && list[end] >= '0' && list[end] <= '9'; ++end) {
+            number = number * 10 + static_cast<std::uint64_t>(list[end] - '0');
+        }
+        const std::size_t digits = end;
+        while (end < list.size() && list[end] != ',') ++end;
+
+        values_[index] = {list.data(), end, number};
+        present_ |= 1U << index;
+        if (digits == end && digits > 0 && digits <= most_digits) numbers_ |= 1U << index;
+        list.remove_prefix(std::min(end + 1, list.size()));
     }
 }
 
-std::optional<std::uint64_t> TresList::number(Tres which) const {
+Bytes TresList::size_with_unit(Tres which) const {
     const std::string_view value = text(which);
-    return value.empty() ? std::nullopt : parse_number(value);
-}
-
-std::optional<Bytes> TresList::size(Tres which) const {
-    const std::string_view value = text(which);
-    if (value.empty()) return std::nullopt;
-    const bool in_mib = value.ends_with('M');
-    const auto count = parse_number(value.substr(0, value.size() - (in_mib ? 1 : 0)));
-    const auto bytes = count ? (in_mib ? mib(*count) : Bytes{*count}) : parse_size(value);
-    return bytes > Bytes{} ? bytes : std::nullopt;
+    const auto count =
+        value.ends_with('M') ? parse_number(value.substr(0, value.size() - 1)) : std::nullopt;
+    return count ? mib(*count) : parse_size(value).value_or(Bytes{});
 }
 
 }  // namespace highwater

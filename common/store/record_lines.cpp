@@ -57,8 +57,11 @@ Result<> read_lines(const Descriptor& file, std::string_view name,
             return {};
         }
         std::string_view rest(block.data(), static_cast<std::size_t>(length));
-        while (rest.find('\n') != std::string_view::npos) {
-            if (!take(line.append(take_until(rest, '\n')))) return {};
+        for (auto end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
+            const std::string_view last_part = rest.substr(0, end);
+            if (!take(line.empty() ? last_part : std::string_view(line.append(last_part))))
+                return {};
+            rest.remove_prefix(end + 1);
             line.clear();
         }
         line.append(rest);
