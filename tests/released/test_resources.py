@@ -211,7 +211,9 @@ def test_an_arrays_id_gives_advice_that_covers_every_task(
 ) -> None:
     large = job("8_1", "user1", "cpu=1,mem=8G", "30:00", **measured_cells(4 * GIB))
     last = job("8_2", "user1", "cpu=1,mem=8G", "30:00", **measured_cells(100 * MIB))
-    serve(tmp_path, [*large, *({**row, "JobIDRaw": 8} for row in last)])
+    for row in last:
+        row["JobIDRaw"] = 8  # the last task has the array's own id
+    serve(tmp_path, large + last)
     (for_large,) = shown(highwater, "8_1", "suggested_option")
     assert shown(highwater, "8_2", "suggested_option") != [for_large]
     report = highwater("show", "8")
