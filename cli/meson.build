@@ -26,7 +26,7 @@ cli_sources = files(
   'show/kills.cpp',
   'show/report.cpp',
 )
-cli_dependencies = [common_client, json, cli11]
+cli_dependencies = [common_client, gpu, json, cli11]
 cli_args = []
 foreach folder : [
   'node',

@@ -65,6 +65,7 @@ constexpr std::array setting_keys{
     Key{"min_interval", "a time from 5ms to 1h",
         [](Settings& s, Text v) { return set_time(s.min_interval, v, 5ms, 1h); }},
     Key{"pss", "yes or no", [](Settings& s, Text v) { return set_flag(s.pss, v); }},
+    Key{"gpus", "yes or no", [](Settings& s, Text v) { return set_flag(s.gpus, v); }},
     Key{"probe", "auto or no",
         [](Settings& s, Text v) { return set_flag(s.probe, lower_case(v) == "auto" ? "yes" : v); }},
     Key{"dir", "an absolute path", [](Settings& s, Text v) { return set_folder(s.dir, v); }},

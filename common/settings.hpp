@@ -30,6 +30,7 @@ struct Settings {
     Milliseconds interval = 2s;        // between samples while memory is flat
     Milliseconds min_interval = 20ms;  // between samples while it moves fast
     bool pss = true;
+    bool gpus = true;
     bool probe = true;  // wherever it loads
     std::string trace;  // a folder; empty: record none
     std::string dir = "/run/highwater";

@@ -1,19 +1,18 @@
-// highwater-helper does for slurmstepd what could hang it: reading /proc/PID, and writing files.
-// It is started by the plugins, as "highwater-helper watch|write VERSION STEPD_PID".
+// highwater-helper does for slurmstepd what could hang it: reading /proc/PID, writing files, and
+// calling a GPU's driver. The plugins start it as "highwater-helper ROLE VERSION STEPD_PID".
 
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <string_view>
 
 #include "common/advice/suggestion.hpp"
 #include "common/base/text.hpp"
+#include "common/gpu/watch.hpp"
 #include "common/kernel/detach.hpp"
-#include "common/sampler/protocol.hpp"
-#include "common/sampler/wire.hpp"
+#include "common/sampler/helper_socket.hpp"
 #include "common/store/archive.hpp"
 #include "common/store/expiry.hpp"
 #include "common/store/history_upkeep.hpp"
@@ -28,23 +27,6 @@ namespace {
 
 // Writers that wait on a dead file system must not pile up, where the kernel lets them be killed.
 constexpr unsigned longest_write_seconds = 300;
-
-std::optional<std::string> next_request() {
-    static std::string received;
-    std::array<char, 16384> block{};
-    while (true) {
-        if (auto frame = wire::next_frame(received)) return frame;
-        const ssize_t length = read(helper_socket, block.data(), block.size());
-        if (length <= 0) return std::nullopt;
-        received.append(block.data(), static_cast<std::size_t>(length));
-    }
-}
-
-// If slurmstepd has stopped waiting, there is nobody to tell.
-template <class Message>
-void answer(const Message& message) {
-    static_cast<void>(write_all(helper_socket, wire::frame(message), "the answer"));
-}
 
 void answer_with(const Result<>& result) {
     answer(Written{result ? "" : result.error().message, ""});
@@ -104,15 +86,17 @@ void write_once() {
 int main(int count, char** arguments) try {
     using namespace highwater;
     const std::string_view role = count == 4 ? arguments[1] : "";
-    if ((role != "watch" && role != "write") ||
+    if ((role != "watch" && role != "write" && role != "gpus") ||
         arguments[2] != std::string_view(HIGHWATER_VERSION)) {
         std::fputs("highwater-helper " HIGHWATER_VERSION
                    " is run by the plugins of that version.\n",
                    stderr);
         return 2;
     }
-    if (!detach(role == "watch" ? helper_progress : helper_socket)) return 1;
-    role == "watch" ? watch(parse_number<pid_t>(arguments[3]).value_or(0)) : write_once();
+    if (!detach(role == "write" ? helper_socket : helper_progress)) return 1;
+    if (role == "watch") watch(parse_number<pid_t>(arguments[3]).value_or(0));
+    if (role == "write") write_once();
+    if (role == "gpus") watch_gpus();
     return 0;
 } catch (const std::exception&) {
     return 1;  // slurmstepd sees the socket close, and logs that

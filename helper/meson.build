@@ -12,7 +12,7 @@ helper_library = static_library(
 helper_parts = declare_dependency(
   link_with: helper_library,
   compile_args: hwloc_flag,
-  dependencies: common_client,
+  dependencies: [common_client, gpu],
 )
 
 helper = executable(

@@ -6,11 +6,13 @@ endif
 
 executable(
   'highwater',
+  'nvidia_smi.cpp',
   'users.cpp',
   objects: [
     command.extract_all_objects(recursive: false),
     cli_library.extract_all_objects(recursive: false),
     common_client_library.extract_all_objects(recursive: false),
+    gpu_library.extract_all_objects(recursive: false),
     common_library.extract_all_objects(recursive: false),
   ],
   link_whole: static_library(

@@ -2,6 +2,7 @@ cli_sources += files(
   'child.cpp',
   'command.cpp',
   'gap_evidence.cpp',
+  'gpus.cpp',
   'job_cgroup.cpp',
   'kill_watch.cpp',
   'meter.cpp',

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "cli/run/descriptors.hpp"
+#include "cli/run/gpus.hpp"
 #include "cli/run/meter.hpp"
 #include "cli/run/plugin_figure.hpp"
 #include "cli/shell/terminal.hpp"
@@ -62,7 +63,8 @@ std::string reply_for(Record record) {
 
 class Server {
 public:
-    Server(Meter& meter, Descriptor listener) : meter_(meter), listener_(std::move(listener)) {}
+    Server(Meter& meter, std::optional<GpuWatcher> gpus, Descriptor listener)
+        : meter_(meter), gpus_(std::move(gpus)), listener_(std::move(listener)) {}
 
     void add_task(Descriptor socket) {
         const auto peer = peer_of(socket);
@@ -84,11 +86,20 @@ public:
             if (!running_.empty()) release_waiting_task();
         }
         listener_ = {};
-        if (waiting_) answer(waiting_, reply_for(meter_.record()));
+        if (waiting_) answer(waiting_, reply_for(record()));
         for (const Descriptor& task : running_) answer(task, {"\0", 1});
     }
 
 private:
+    Record record() {
+        Record record = meter_.record();
+        if (gpus_) {
+            gpus_->finish();
+            gpus_->describe(record);
+        }
+        return record;
+    }
+
     static void answer(const Descriptor& task, std::string_view reply) {
         static_cast<void>(write_all(task.get(), reply, "the report"));
     }
@@ -123,6 +134,7 @@ private:
     }
 
     Meter& meter_;
+    std::optional<GpuWatcher> gpus_;
     Descriptor listener_;
     std::vector<Descriptor> running_;
     std::size_t joined_ = 0;
@@ -193,10 +205,11 @@ Result<Monitor> Monitor::join(const Place& place, std::string_view purpose) {
             files.rlim_cur = files.rlim_max;
             setrlimit(RLIMIT_NOFILE, &files);
         }
+        auto gpus = start_gpu_watcher(place, task);
         Meter meter(place);
         meter.add_task(task);
         static_cast<void>(write_all(monitors_end.get(), "\n", "the socket"));
-        Server server(meter, std::move(meeting.listener));
+        Server server(meter, std::move(gpus), std::move(meeting.listener));
         server.add_task(std::move(monitors_end));
         server.serve();
     } catch (const std::exception&) {

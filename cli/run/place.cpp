@@ -9,6 +9,7 @@
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
 #include "common/slurm/config.hpp"
+#include "common/slurm/job_variables.hpp"
 
 namespace highwater::run {
 namespace {
@@ -110,6 +111,10 @@ void read_job_variables(Place& place) {
     job.restart_count = number_in("SLURM_RESTART_COUNT");
     job.array_id = number_in("SLURM_ARRAY_JOB_ID");
     job.array_task = number_in("SLURM_ARRAY_TASK_ID");
+    job.cpus = number_in("SLURM_CPUS_ON_NODE");
+    job.time_limit =
+        time_limit_between(number_in("SLURM_JOB_START_TIME"), number_in("SLURM_JOB_END_TIME"));
+    place.gpus = parse_gpu_list(environment(gpu_variable_of(place.step)).value_or(""));
     place.node_index = number_in("SLURM_NODEID").value_or(0);
 
     const std::string tasks = environment("SLURM_GTIDS").value_or("");

@@ -12,6 +12,7 @@ struct Place {
     std::optional<Bytes> step_share;  // only if it is less than the job's
     std::uint32_t node_index = 0;
     std::vector<std::uint32_t> tasks;  // the step's on this node; empty unless srun started them
+    std::vector<std::uint32_t> gpus;   // the step's, by their index on the node
 
     std::optional<StepCgroups> cgroups;    // missing outside a job, or if it has no memory cgroup
     std::optional<CgroupPath> own_cgroup;  // instead of those: one that may hold strangers

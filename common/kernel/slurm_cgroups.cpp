@@ -152,6 +152,15 @@ std::optional<SlurmPath> parse_slurm_path(std::string_view path) {
     return found;
 }
 
+std::optional<SlurmPath> slurm_path_in(std::string_view memberships) {
+    std::optional<SlurmPath> found;
+    for (const Membership& membership : parse_memberships(memberships)) {
+        auto path = parse_slurm_path(membership.path);
+        if (path && (!found || found->step.empty())) found = std::move(path);
+    }
+    return found;
+}
+
 std::vector<CgroupPath> stepd_cgroups(const CgroupPath& job) {
     std::vector<CgroupPath> found;
     if (job.version == CgroupVersion::v1) return found;

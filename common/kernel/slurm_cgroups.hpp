@@ -47,6 +47,9 @@ struct SlurmPath {
 
 std::optional<SlurmPath> parse_slurm_path(std::string_view path);
 
+// The step that a process is in, by any hierarchy in its /proc/PID/cgroup.
+std::optional<SlurmPath> slurm_path_in(std::string_view memberships);
+
 // Where task/cgroup puts processes that it does not tell apart by task.
 constexpr const char* shared_task_cgroup = "task_special";
 

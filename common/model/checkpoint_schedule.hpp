@@ -13,7 +13,8 @@ public:
     CheckpointSchedule(std::size_t tasks, Clock::time_point now)
         : soonest_(std::min<Milliseconds>(longest_gap, 1s + 50ms * tasks)), saved_at_(now) {}
 
-    // `events` counts what a reader should learn of soon: OOM kills, and giving up on the probe.
+    // `events` counts what a reader should learn of soon: OOM kills, giving up on the probe, and
+    // each rise of the peak on a GPU.
     [[nodiscard]] bool is_due(Clock::time_point now, Bytes need, std::size_t events) const {
         const bool news =
             !need_ || events > events_ || need > *need_ + std::max(mib(2), *need_ / 50);

@@ -7,7 +7,6 @@
 #include <array>
 #include <csignal>
 
-#include "common/base/orphan.hpp"
 #include "common/base/runnable.hpp"
 #include "common/sampler/wire.hpp"
 
@@ -16,14 +15,6 @@ namespace {
 
 constexpr Milliseconds write_patience = 2s;
 constexpr Milliseconds busy_node_patience = 20s;
-
-Result<pid_t> start_helper(const HelperProgram& program, const char* role,
-                           const std::vector<Handover>& handovers) {
-    return program.file().and_then([&](const Descriptor& file) {
-        return start_orphan(
-            file, {program.path(), role, HIGHWATER_VERSION, std::to_string(getpid())}, handovers);
-    });
-}
 
 // Closing a pipe's write end signals the owner of its read end. With SIGKILL as that signal, the
 // helper dies with slurmstepd even if it is stopped or asleep on a lock, and is no child of it.
@@ -73,33 +64,46 @@ Result<std::string> ask_writer(const HelperProgram& program, const std::string& 
 HelperProgram::HelperProgram(std::string path)
     : path_(std::move(path)), file_(open_file(path_, O_PATH)) {}
 
+HelperProcess::Launcher launcher_of(const HelperProgram& program, const char* role) {
+    return [&program, role](const std::vector<Handover>& handovers) {
+        return program.file().and_then([&](const Descriptor& file) {
+            return start_orphan(file,
+                                {program.path(), role, HIGHWATER_VERSION, std::to_string(getpid())},
+                                handovers);
+        });
+    };
+}
+
 Result<HelperProcess> HelperProcess::start(const HelperProgram& program, Role role) {
+    return start(launcher_of(program, role == Role::write ? "write" : "watch"), role);
+}
+
+Result<HelperProcess> HelperProcess::start(const Launcher& launcher, Role role) {
+    constexpr const char* name = "highwater-helper";
     HelperProcess helper;
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        return fail_call("make a socket for", program.path());
+        return fail_call("make a socket for", name);
     }
     helper.socket_ = Descriptor(ends[0]);
     const Descriptor socket(ends[1]);
 
     Descriptor lifeline;
+    std::vector<Handover> handovers{{&socket, helper_socket}};
     if (role == Role::watch) {
-        if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_call("make a pipe for", program.path());
+        if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_call("make a pipe for", name);
         lifeline = Descriptor(ends[0]);
         helper.lifeline_ = Descriptor(ends[1]);
         helper.progress_ = Descriptor(memfd_create("highwater-progress", MFD_CLOEXEC));
-        if (!helper.progress_) return fail_call("share memory with", program.path());
+        if (!helper.progress_) return fail_call("share memory with", name);
+        handovers.emplace_back(&lifeline, helper_lifeline);
+        handovers.emplace_back(&helper.progress_, helper_progress);
     }
 
-    const auto pid = role == Role::write
-                         ? start_helper(program, "write", {{&socket, helper_socket}})
-                         : start_helper(program, "watch",
-                                        {{&socket, helper_socket},
-                                         {&lifeline, helper_lifeline},
-                                         {&helper.progress_, helper_progress}});
+    const auto pid = launcher(handovers);
     if (!pid) return fail(pid.error());
     helper.pid_ = *pid;
-    if (lifeline && !arm_lifeline(lifeline, *pid)) return fail_call("hold on to", program.path());
+    if (lifeline && !arm_lifeline(lifeline, *pid)) return fail_call("hold on to", name);
     return helper;
 }
 

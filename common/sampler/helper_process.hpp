@@ -3,9 +3,10 @@
 
 #include <poll.h>
 
+#include <functional>
 #include <string>
 
-#include "common/base/file.hpp"
+#include "common/base/orphan.hpp"
 #include "common/sampler/protocol.hpp"
 
 namespace highwater {
@@ -34,6 +35,10 @@ public:
     };
     static Result<HelperProcess> start(const HelperProgram& program, Role role);
 
+    // Starts a process in a group of its own, with the descriptors that it is handed.
+    using Launcher = std::function<Result<pid_t>(const std::vector<Handover>&)>;
+    static Result<HelperProcess> start(const Launcher& launcher, Role role = Role::watch);
+
     // Queues a frame, and sends what fits.
     void send(const std::string& frame);
 
@@ -51,6 +56,7 @@ public:
 
     // There is none until the helper has left the step's cgroups.
     [[nodiscard]] std::optional<ScanProgress> progress() const;
+    [[nodiscard]] const Descriptor& progress_file() const { return progress_; }
 
 private:
     HelperProcess() = default;
@@ -65,6 +71,9 @@ private:
     std::string received_;
     bool gone_ = false;
 };
+
+// `role` is the helper's first argument. The program must outlive the result.
+HelperProcess::Launcher launcher_of(const HelperProgram& program, const char* role);
 
 // Has a new helper carry out one write. It waits 2 s at most for the file system (ETIMEDOUT), and
 // 20 s on a node that is only busy (EINPROGRESS). The helper then carries on alone.

@@ -1,5 +1,7 @@
 common_sources += files(
   'cgroup_sampler.cpp',
+  'gpu_messages.cpp',
+  'gpu_watcher.cpp',
   'helper_keeper.cpp',
   'helper_process.cpp',
   'limit_warning.cpp',

@@ -16,7 +16,7 @@ namespace highwater {
 // The descriptors that a helper starts with.
 constexpr int helper_socket = 3;
 constexpr int helper_lifeline = 4;  // when its other end closes, the kernel kills the helper
-constexpr int helper_progress = 5;  // a file that holds one ScanProgress
+constexpr int helper_progress = 5;  // a file that holds one ScanProgress, or the GpuFigures
 
 // Tells a slow scan from a stuck one, and which process it is stuck on.
 struct ScanProgress {
@@ -33,7 +33,9 @@ enum class MessageKind : char {
     close_job,
     write_for_user,
     ready,
-    written
+    written,
+    watch_gpus,
+    gpu_figures
 };
 
 struct ScanTarget {
@@ -72,6 +74,7 @@ template <>
 inline constexpr auto wire::kind_of<WriteForUser> = MessageKind::write_for_user;
 
 // A writer's first message. It is repeated while the writer waits behind others that are not stuck.
+// It also asks the watcher of the GPUs for a sample now, and is its answer.
 struct Ready {
     static constexpr auto kind = MessageKind::ready;
 };

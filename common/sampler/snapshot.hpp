@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/model/figures.hpp"
+#include "common/model/step_gpu_use.hpp"
 
 namespace highwater {
 
@@ -17,6 +18,8 @@ struct Snapshot {
     std::vector<TaskFigures> tasks;  // in order of their ids
     std::optional<Need> job_need;    // on this node, without slurmstepd
     Bytes stepd;
+    StepGpuUse gpus;
+    bool gpus_are_ours = false;  // we watch any that the step has, so Slurm's plugin need not
     std::size_t oom_victims = 0;
     bool from_cgroups = false;
     Clock::time_point needs_read_at;  // of the tasks' `current_need`

@@ -20,18 +20,28 @@ std::vector<StepTask> step_tasks(const std::vector<TaskIdentity>& identities) {
 
 }  // namespace
 
-StepSampler::StepSampler(StepSetup setup, std::shared_ptr<const HelperProgram> helper,
+StepSampler::StepSampler(StepSetup setup, const std::shared_ptr<const HelperProgram>& helper,
                          const std::vector<TaskIdentity>& tasks)
     : setup_(std::move(setup)),
       tasks_(step_tasks(tasks)),
       processes_(tasks.size()),
       memory_(open_source()),
-      helper_(std::in_place, std::move(helper), setup_.log),
+      helper_(std::in_place, helper, setup_.log),
       samples_(setup_.settings.min_interval, setup_.settings.interval, Clock::now()),
       scans_(scan_policy_, setup_.settings.pss, Clock::now()),
       checkpoints_(tasks.size(), Clock::now()),
       warning_(setup_) {
     if (setup_.warning) memory_->read_details(false);  // for the limit
+    watch_gpus(*helper);
+}
+
+void StepSampler::watch_gpus(const HelperProgram& helper) {
+    if (!setup_.settings.gpus || !setup_.recording || setup_.recording->gpus.empty()) return;
+    GpuWatch watch;
+    watch.given = setup_.recording->gpus;
+    watch.job_id = setup_.recording->job.id;
+    watch.ancestor = getpid();
+    gpus_.emplace(std::move(watch), tasks_.front().roots.front(), launcher_of(helper, "gpus"));
 }
 
 std::unique_ptr<MemorySource> StepSampler::open_source() {
@@ -57,6 +67,7 @@ Wakeup StepSampler::run_due_work() {
 
 MemoryStatus StepSampler::sample(TasksToRead tasks) {
     memory_->sample(tasks);
+    if (gpus_) gpus_->update();
     const MemoryStatus status = memory_->status();
     samples_.note_sample(Clock::now(), status.movement, status.step_need.value_or(Need{}).estimate);
     scans_.note_movement(status.movement);
@@ -85,7 +96,9 @@ void StepSampler::take_scan_reply(Clock::time_point deadline) {
 void StepSampler::checkpoint_if_due(Clock::time_point now, const MemoryStatus& status) {
     if (!setup_.recording) return;
     const Bytes need = status.job_need.value_or(Need{}).estimate;
-    const std::size_t events = status.oom_victims + (status.probe_was_wrong ? 1 : 0);
+    const Bytes on_gpu = gpus_ ? gpus_->step_use().peak.value_or(Bytes{}) : Bytes{};
+    const std::size_t events =
+        status.oom_victims + (status.probe_was_wrong ? 1 : 0) + on_gpu.count / mib(256).count;
     if (!checkpoints_.is_due(now, need, events) || !helper_->ready()) return;
     helper_->request(save_request(record(), setup_.settings.dir));
     checkpoints_.note_saved(now, need, events);
@@ -118,6 +131,7 @@ void StepSampler::finish_task(std::uint32_t id) {
     task->ended = true;
     processes_.finish_task(index);
     sample({.ended = index});
+    if (gpus_ && std::ranges::all_of(tasks_, &StepTask::ended)) gpus_->finish();
     changed_ = true;
 }
 
@@ -126,6 +140,11 @@ void StepSampler::finish() {
     take_scan_reply({});
     memory_->read_details(true);
     helper_.reset();
+    if (!gpus_) return;
+    gpus_->finish();
+    if (gpus_->is_stale()) {
+        setup_.log("the GPU driver stopped answering, so this step's GPU figures are stale");
+    }
 }
 
 Snapshot StepSampler::snapshot() const {
@@ -134,6 +153,8 @@ Snapshot StepSampler::snapshot() const {
         snapshot.tasks.emplace_back(processes_.task(index)).id = tasks_[index].id;
     }
     snapshot.needs_read_at = scans_.pss_confirmed_at();
+    snapshot.gpus_are_ours = setup_.recording && setup_.settings.gpus;
+    if (gpus_) snapshot.gpus = gpus_->step_use();
     memory_->describe(snapshot);
     return snapshot;
 }
@@ -188,6 +209,7 @@ Record StepSampler::record() {
         record.usage.dirty_peak >= mib(1) &&
         has_writable_network_mount(text_of(setup_.proc + "/self/mountinfo"));
     record.steps.push_back(std::move(step));
+    if (gpus_) gpus_->describe(record);
     raise_need_to_limit_hit(record);
     record.footprint = measure_footprint(record);
     if (std::ranges::all_of(tasks_, &StepTask::ended)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/model/checkpoint_schedule.hpp"
+#include "common/sampler/gpu_watcher.hpp"
 #include "common/sampler/helper_keeper.hpp"
 #include "common/sampler/limit_warning.hpp"
 #include "common/sampler/memory_source.hpp"
@@ -12,7 +13,7 @@ namespace highwater {
 class StepSampler {
 public:
     // Call this while the tasks wait to be released, after Slurm has placed them.
-    StepSampler(StepSetup setup, std::shared_ptr<const HelperProgram> helper,
+    StepSampler(StepSetup setup, const std::shared_ptr<const HelperProgram>& helper,
                 const std::vector<TaskIdentity>& tasks);
     StepSampler(const StepSampler&) = delete;
     StepSampler& operator=(const StepSampler&) = delete;
@@ -43,6 +44,7 @@ public:
 
 private:
     std::unique_ptr<MemorySource> open_source();
+    void watch_gpus(const HelperProgram& helper);
     MemoryStatus sample(TasksToRead tasks);
     void request_scan(Clock::time_point now, const ScanSchedule::Hints& hints);
     void take_scan_reply(Clock::time_point deadline);
@@ -56,6 +58,7 @@ private:
     ScanPolicy scan_policy_ = ScanPolicy::only_source();
     std::unique_ptr<MemorySource> memory_;
     std::optional<HelperKeeper> helper_;  // until the step has finished
+    std::optional<GpuWatcher> gpus_;      // if it was given any
 
     SampleTimer samples_;
     ScanSchedule scans_;

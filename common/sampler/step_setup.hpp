@@ -26,6 +26,7 @@ struct Recording {
     std::string step;
     StepRequest request;
     std::optional<std::string> step_name;
+    std::vector<std::uint32_t> gpus = {};  // the step's, by their index on the node
 };
 
 struct StepSetup {

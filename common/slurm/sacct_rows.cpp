@@ -91,7 +91,8 @@ StepFigures parse_figures(const SacctCells& row) {
             .read_and_written = tres_size(row.in_total, "fs/disk").value_or(Bytes{}) +
                                 tres_size(row.out_total, "fs/disk").value_or(Bytes{}),
             .cells = read_cells({out("pages"), out("node"), out("vmem"), out("fs/mem_node"),
-                                 out("fs/mem_high"), out("fs/mem_low"), out("fs/mem_pss")}),
+                                 out("fs/mem_high"), out("fs/mem_low"), out("fs/mem_pss"),
+                                 out("gres/gpumem"), out("gres/gpuutil")}),
             .fullest_node = std::string(tres(row.out_max_node, "fs/mem_low"))};
 }
 

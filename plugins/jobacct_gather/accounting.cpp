@@ -156,8 +156,19 @@ void Accounting::fill(const Accounts& accounts, const Accounts& ended, const Sna
             if (staying == nullptr) staying = account;
         }
         set_node_need(*account, slots_, std::nullopt);
+        if (snapshot.gpus_are_ours) set_gpu_use(*account, slots_, {});
     }
-    set_node_need(staying != nullptr ? *staying : *accounts.front(), slots_, snapshot.job_need);
+    slurm::Account& for_node = staying != nullptr ? *staying : *accounts.front();
+    set_node_need(for_node, slots_, snapshot.job_need);
+    if (!snapshot.gpus_are_ours) return;
+
+    // In a finished step's row, the total is of the nodes' peaks.
+    StepGpuUse gpus = snapshot.gpus;
+    if (staying == nullptr) {
+        gpus.held = gpus.peak;
+        gpus.utilization = gpus.mean_utilization;
+    }
+    set_gpu_use(for_node, slots_, gpus);
 }
 
 // The reaped task's counters are exact to its last instant, but leave out any processes that it

@@ -22,8 +22,7 @@ std::optional<std::uint64_t> whole_kib(const std::optional<Bytes>& size) {
     return size ? std::optional(rounded_up(*size, kib(1)).count) : std::nullopt;
 }
 
-int find_slot(std::string name) {
-    std::string type = "fs";
+int find_slot(std::string type, std::string name) {
     slurmdb_tres_rec_t tres{};
     tres.type = type.data();
     tres.name = name.data();
@@ -65,8 +64,8 @@ std::vector<Account*> accounts_in(xlist* tasks) {
 }
 
 OwnSlots OwnSlots::find() {
-    return {find_slot("mem_pss"), find_slot("mem_low"), find_slot("mem_high"),
-            find_slot("mem_node")};
+    return {find_slot("fs", "mem_pss"),  find_slot("fs", "mem_low"),  find_slot("fs", "mem_high"),
+            find_slot("fs", "mem_node"), find_slot("gres", "gpumem"), find_slot("gres", "gpuutil")};
 }
 
 void set_slot(const Account& account, const Direction& direction, int slot,
@@ -135,6 +134,11 @@ void set_node_need(Account& account, const OwnSlots& slots, const std::optional<
     set_slot(account, account.in, slots.node, size, size);
 }
 
+void set_gpu_use(Account& account, const OwnSlots& slots, const StepGpuUse& use) {
+    set_slot(account, account.in, slots.gpu_memory, whole_kib(use.held), whole_kib(use.peak));
+    set_slot(account, account.in, slots.gpu_utilization, use.utilization, use.mean_utilization);
+}
+
 void fill_last_account(Account& account, const OwnSlots& slots, const Record& record) {
     const StepRecord& step = record.steps.front();
     if (step.out_of_memory() && step.tasks.size() == 1 && step.tasks.front().need) {
@@ -159,6 +163,8 @@ void fill_last_account(Account& account, const OwnSlots& slots, const Record& re
     set(slots.high, tres.mem_high);
     set(slots.low, tres.mem_low);
     set(slots.pss, tres.mem_pss);
+    set(slots.gpu_memory, tres.gpu_memory);
+    set(slots.gpu_utilization, tres.gpu_utilization);
 }
 
 void fill_job_account(Account& account, const Snapshot& snapshot) {

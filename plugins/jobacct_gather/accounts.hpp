@@ -21,6 +21,8 @@ struct OwnSlots {
     int low = -1;
     int high = -1;
     int node = -1;
+    int gpu_memory = -1;
+    int gpu_utilization = -1;
 
     static OwnSlots find();
 };
@@ -42,6 +44,9 @@ void withhold_current_need(slurm::Account& account);
 
 // The node's figure goes to one account, so that sacct's total counts each node once.
 void set_node_need(slurm::Account& account, const OwnSlots& slots, const std::optional<Need>& need);
+
+// Likewise the step's figures on its GPUs, which belong to no one task.
+void set_gpu_use(slurm::Account& account, const OwnSlots& slots, const StepGpuUse& use);
 
 // For the last task to end, from the step's record: this node's measurements, and the need that a
 // kill has proved.

@@ -106,7 +106,8 @@ Devices::Readings Devices::take_readings(const Sources& sources, const Snapshot*
     if (sources.interconnect && !abandoned)
         slurm::acct_gather_interconnect_g_get_data(readings.node.data());
 
-    if (snapshot != nullptr && (sources.gpu_memory >= 0 || sources.gpu_utilisation >= 0)) {
+    if (snapshot != nullptr && !snapshot->gpus_are_ours &&
+        (sources.gpu_memory >= 0 || sources.gpu_utilisation >= 0)) {
         for (const TaskFigures& task : snapshot->tasks) {
             if (!task.pids.empty())
                 readings.gpu_by_task[task.id] = gpu_usage(task.pids, sources.tres_count, abandoned);

@@ -82,16 +82,15 @@ StepRequest read_memory_request(spank_t spank, bool is_batch, JobFacts& job) {
     const auto words = split(from_srun, ' ');
     if (!is_batch && words.size() >= 2 && words[0] == step_tag(spank)) {
         step.whole_job = words[1] == "job";
-        const auto share = step.whole_job ? job.requested : step.share;
+        const auto size = step.whole_job ? job.requested : step.share;
         for (const MemoryOption& option : memory_options_in(words)) {
-            if (share && option.size * option.units_in(*share) == share) step.own_option = option;
+            if (size && option.size * option.units_in(*size) == size) step.own_option = option;
         }
     }
     auto option = step.whole_job ? std::exchange(step.own_option, std::nullopt) : std::nullopt;
-    if (!option && job.requested) {
-        option = option_in_environment(environment_of_job(spank),
-                                       share_of_job(spank, is_batch, *job.requested));
-    }
+    const NodeShare share = share_of_job(spank, is_batch, job.requested.value_or(Bytes{}));
+    if (share.cpus > 0) job.cpus = static_cast<std::uint32_t>(share.cpus);
+    if (!option && job.requested) option = option_in_environment(environment_of_job(spank), share);
     if (option && option->per == Per::cpu) job.requested_per_cpu = option->size;
     if (option && option->per == Per::gpu) job.requested_per_gpu = option->size;
     return step;

@@ -10,6 +10,7 @@
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/slurm/file_pattern.hpp"
+#include "common/slurm/job_variables.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/signal_processes.hpp"
@@ -119,6 +120,8 @@ void Step::task_exited(spank_t spank) {
 
     // Slurm has by now put these in the environment itself.
     if (restart_count_) context_.recording.job.restart_count = BatchRestartCount::read(spank);
+    context_.recording.job.time_limit = time_limit_between(
+        job_number(spank, "SLURM_JOB_START_TIME"), job_number(spank, "SLURM_JOB_END_TIME"));
     if (options_.report_file) user_name_ = job_variable(spank, "SLURM_JOB_USER");
 
     if (const auto status = item<int>(spank, S_TASK_EXIT_STATUS)) {
@@ -173,6 +176,7 @@ void Step::report_end() {
         return;
     }
     own_record_->job.restart_count = context_.recording.job.restart_count;
+    own_record_->job.time_limit = context_.recording.job.time_limit;
     own_record_->steps.front().ending = ending_;
 
     // srun returns as soon as this hook does, and a report on the job must not miss this step.

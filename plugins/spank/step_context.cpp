@@ -9,6 +9,7 @@
 
 #include "common/base/file.hpp"
 #include "common/base/text.hpp"
+#include "common/slurm/job_variables.hpp"
 #include "plugins/spank/job_identity.hpp"
 #include "plugins/spank/memory_request.hpp"
 #include "plugins/spank/step_name.hpp"
@@ -72,6 +73,10 @@ StepContext StepContext::read(spank_t spank) {
     read_step_name(spank, recording);
     recording.request = read_memory_request(spank, context.is_batch(), recording.job);
     read_identity(spank, context.is_batch(), context.recording.job);
+    if (!context.is_extern()) {
+        recording.gpus =
+            parse_gpu_list(job_variable(spank, gpu_variable_of(recording.step)).value_or(""));
+    }
     context.user = read_user(spank);
     context.local_tasks = item<std::uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT).value_or(1);
     if (!context.is_batch())

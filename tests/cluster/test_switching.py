@@ -22,6 +22,7 @@ EQUIPPED = Site(
         "AccountingStorageTRES": SLURM_CONF["AccountingStorageTRES"]
         + ",fs/lustre,ic/sysfs,gres/gpu,gres/gpumem,gres/gpuutil",
     },
+    spank="gpus=no",  # which leaves the GPUs to Slurm's own plugin
     environment={"LD_PRELOAD": "/usr/local/lib/stand_in_hardware.so"},
     files={"/etc/slurm/acct_gather.conf": "ProfileHDF5Dir=/scratch/profiles\n"},
 )

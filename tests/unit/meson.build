@@ -9,6 +9,7 @@ test(
   executable(
     'common_test',
     'cgroup_test.cpp',
+    'gpu_test.cpp',
     'helper_keeper_test.cpp',
     'history_test.cpp',
     'model_test.cpp',
