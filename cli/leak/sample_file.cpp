@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 #include "cli/leak/table.hpp"
-#include "cli/shell/terminal.hpp"
+#include "common/base/text.hpp"
 
 namespace highwater::leak {
 namespace {
@@ -41,10 +41,8 @@ Result<std::string> read_table(const Descriptor& file, const std::string& path) 
 }
 
 Result<std::vector<Sample>> parse_named(const std::string& text, const std::string& path) {
-    const auto warn = [&](const std::string& doubt) { cli::complain(path + ", " + doubt); };
-    return parse_table(text, warn).map_error([&](const Error& error) {
-        return Error{path + ", " + error.message};
-    });
+    return parse_table(text).map_error(
+        [&](const Error& error) { return Error{path + ", " + error.message}; });
 }
 
 }  // namespace

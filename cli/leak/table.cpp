@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include "common/base/spreadsheet.hpp"
 #include "common/base/text.hpp"
 
@@ -31,23 +32,17 @@ struct Heading {
 };
 
 std::optional<double> factor_of(Unit unit, Text suffix) {
+    using enum Unit;
+    if (suffix.empty()) return unit == count ? 1 : 0;
     // As in /proc and ps, a kB is 1024 bytes.
-    static const std::map<Unit, std::map<Text, double>> factors{{Unit::count, {{"", 1}}},
-                                                                {Unit::bytes,
-                                                                 {{"", 0},
-                                                                  {"b bytes", 1},
-                                                                  {"k kb kib", 0x1p10},
-                                                                  {"m mb mib", 0x1p20},
-                                                                  {"g gb gib", 0x1p30}}},
-                                                                {Unit::seconds,
-                                                                 {{"", 0},
-                                                                  {"ms", 1e-3},
-                                                                  {"s sec secs seconds utc", 1},
-                                                                  {"min mins minutes", 60},
-                                                                  {"h hours", 3600},
-                                                                  {"d days", 86400}}}};
-    for (const auto& [names, factor] : factors.at(unit)) {
-        if (names == suffix || std::ranges::count(split(names, ' '), suffix) > 0) return factor;
+    static const std::vector<std::tuple<Unit, Text, double>> factors{
+        {bytes, "b bytes", 1},       {bytes, "k kb kib", 0x1p10},
+        {bytes, "m mb mib", 0x1p20}, {bytes, "g gb gib", 0x1p30},
+        {seconds, "ms", 1e-3},       {seconds, "s sec secs seconds utc", 1},
+        {seconds, "h hours", 3600},  {seconds, "min mins minutes", 60},
+        {seconds, "d days", 86400}};
+    for (const auto& [kind, names, factor] : factors) {
+        if (kind == unit && std::ranges::count(split(names, ' '), suffix) > 0) return factor;
     }
     return std::nullopt;
 }
@@ -99,7 +94,7 @@ Result<Header> take_header(Text& text) {
         if (candidate.starts_with('#')) candidate.remove_prefix(1);
         for (const char separator : {',', ';', '\t', '|', ' '}) {
             Text rest = candidate;
-            Row names = take_row(rest, separator);
+            Row names = take_row(rest, separator).value_or(Row{});
             // A title such as "rss against jobs" has both words too.
             const bool prose = separator == ' ' && names_both_kinds(names) &&
                                trim(text).find_first_of("0123456789") != 0;
@@ -118,34 +113,23 @@ bool is_missing(const std::string& cell) {
            word.starts_with('#') || word == "nan" || word == "null" || word == "none";
 }
 
-enum class FromPs { no, perhaps, yes };
-
-// ps and top print CPU time as TIME and TIME+, in the form of a clock time. A spreadsheet with its
-// headings in capitals can look the same, so it takes a further sign of ps to be sure.
-FromPs is_cpu_time(const Header& header, const Row& first_row, std::size_t place) {
-    const auto cell = [&](std::size_t at) { return at < first_row.size() ? first_row[at] : ""; };
-    const std::string& name = header.names[place];
-    const std::string value = cell(place);
-    const bool like_a_clock =
-        value.find(':') != Text::npos && value.find_first_not_of("0123456789:.-") == Text::npos;
-    if (key_of(name) != "time" || !like_a_clock) return FromPs::no;
-    bool completes_date = false;
-    bool like_ps = header.separator == ' ' || value.find(':') != 2 || value.starts_with("00");
-    for (std::size_t at = 0; at < header.names.size(); ++at) {
-        const std::string key = key_of(header.names[at]);
-        if (key == "tty" || key == "stat" || key == "elapsed" || name.ends_with('+'))
-            return FromPs::yes;
-        completes_date = completes_date || (key == "date" && cell(at).find(':') == Text::npos);
-        const auto other = at == place ? std::nullopt : heading_of(key);
-        like_ps = like_ps || key == "pid" || key == "cmd" || key == "command" ||
-                  (other && other->column->field == &Sample::time);
+// ps and top print CPU time as TIME and TIME+, in the form of a clock time. Nothing tells that from
+// a real clock, so such a column is read only if it completes a column of dates.
+bool may_be_cpu_time(const Row& names, const Row& first_row, std::size_t place) {
+    const Text value = first_row[place];
+    if (key_of(names[place]) != "time" || value.find(':') == Text::npos ||
+        value.find_first_not_of("0123456789:.-") != Text::npos) {
+        return false;
     }
-    if (name != "TIME" || completes_date) return FromPs::no;
-    return like_ps ? FromPs::yes : FromPs::perhaps;
+    bool like_ps = names[place] == "TIME" || names[place].ends_with('+');
+    for (std::size_t at = 0; at < names.size(); ++at) {
+        if (key_of(names[at]) == "date" && first_row[at].find(':') == Text::npos) return false;
+        like_ps = like_ps || key_of(names[at]) == "tty";
+    }
+    return like_ps;
 }
 
-Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_row,
-                                         const Warn& warn) {
+Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_row) {
     std::vector<Heading> headings;
     std::optional<TableCell> cpu_time;
     for (std::size_t place = 0; place < header.names.size(); ++place) {
@@ -154,13 +138,7 @@ Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_
         if (!heading) continue;
         heading->place = place;
         const auto twin = std::ranges::find(headings, heading->column, &Heading::column);
-        const FromPs from_ps = is_cpu_time(header, first_row, place);
-        if (from_ps == FromPs::perhaps && warn) {
-            warn(fail_at(name, "is read as the clock; if it is CPU time from ps, remove it")
-                     .value()
-                     .message);
-        }
-        if (from_ps == FromPs::yes) {
+        if (may_be_cpu_time(header.names, first_row, place)) {
             cpu_time = name;
         } else if (heading->factor == 0 && heading->column->unit == Unit::bytes) {
             if (!is_memory(heading->column->field)) continue;
@@ -172,8 +150,9 @@ Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_
         } else if (key_of(header.names[twin->place]) == "date" && key_of(name.text) == "time") {
             twin->clock_place = place;
         } else {
-            return fail_at(name, fmt::format("and '{}' are the same column; rename or remove one",
-                                             header.names[twin->place]));
+            return fail_at(name,
+                           fmt::format("and '{:.60}' are the same column; rename or remove one",
+                                       header.names[twin->place]));
         }
     }
     const auto has_axis = [](const Heading& each) { return is_axis(each.column->field); };
@@ -184,23 +163,29 @@ Result<std::vector<Heading>> headings_of(const Header& header, const Row& first_
         "elapsed time (ps -o etimes), or call this one timestamp if it is the clock");
 }
 
-// Gives the row the header's width. `text` is what it was read from.
-Result<> fit_row(Row& row, std::size_t width, std::size_t line, Text text) {
+// Takes a row of the header's width. It has no cells if it is blank, a comment or the header again.
+Result<Row> take_figures(Text& text, const Header& header, std::size_t line) {
     const TableCell whole_row{line, std::string(text.substr(0, text.find('\n')))};
-    if (std::ranges::count(text, '\n') > 1 && std::ranges::count(text, '"') % 2 != 0) {
-        return fail_at(whole_row, "opens a quote that is never closed; close it");
+    if (text.starts_with('#')) {
+        take_until(text, '\n');
+        return Row{};
     }
-    while (row.size() > width && row.back().empty()) row.pop_back();
-    if (row.size() > width) {
+    auto row = take_row(text, header.separator);
+    if (!row)
+        return fail_at(whole_row, "opens a quote that does not close with its cell; close it");
+    if (std::ranges::all_of(*row, is_missing) || row == header.names) return Row{};
+
+    while (row->size() > header.names.size() && row->back().empty()) row->pop_back();
+    if (row->size() > header.names.size()) {
         return fail_at(whole_row,
                        "has more cells than the header; put a cell that holds the separator in "
                        "quotes, or write numbers without thousands separators");
     }
-    if (row.size() == 1 && !parse_number<double>(row[0])) {
+    if (row->size() == 1 && !parse_number<double>(row->front())) {
         return fail_at(whole_row, "is not a row of the table; remove it, or start it with #");
     }
-    row.resize(width);
-    return {};
+    row->resize(header.names.size());
+    return std::move(*row);
 }
 
 void add_cell(Heading& heading, const Header& header, const Row& row, std::size_t line) {
@@ -216,7 +201,7 @@ void add_cell(Heading& heading, const Header& header, const Row& row, std::size_
 }
 
 // The table's headings, each with the cells under it. There are none if the table has no rows.
-Result<std::vector<Heading>> take_columns(Text text, const Header& header, const Warn& warn) {
+Result<std::vector<Heading>> take_columns(Text text, const Header& header) {
     Result<std::vector<Heading>> headings;
     for (std::size_t next = header.line + 1; !text.empty();) {
         const std::size_t line = next;
@@ -225,17 +210,14 @@ Result<std::vector<Heading>> take_columns(Text text, const Header& header, const
                                     most_rows));
         }
         const Text before = text;
-        Row row = text.starts_with('#') ? Row{} : take_row(text, header.separator);
-        if (row.empty()) take_until(text, '\n');
+        const auto row = take_figures(text, header, line);
+        if (!row) return fail(row.error());
         const Text taken = before.substr(0, before.size() - text.size());
         next += static_cast<std::size_t>(std::ranges::count(taken, '\n'));
-        if (std::ranges::all_of(row, is_missing) || row == header.names) continue;
-
-        if (headings->empty()) headings = headings_of(header, row, warn);
+        if (row->empty()) continue;
+        if (headings->empty()) headings = headings_of(header, *row);
         if (!headings) break;
-        if (auto fitted = fit_row(row, header.names.size(), line, taken); !fitted)
-            return fail(fitted.error());
-        for (Heading& heading : *headings) add_cell(heading, header, row, line);
+        for (Heading& heading : *headings) add_cell(heading, header, *row, line);
     }
     return headings;
 }
@@ -291,8 +273,7 @@ Result<std::vector<Sample>> oldest_first(Lines lines) {
     if (const auto line = first_fall(lines, axis); line && !in_order) {
         return fail(
             fmt::format("line {}: the {} goes back, so the rows are out of order or the process "
-                        "restarted; sort "
-                        "them, keep one run, or add a pid column",
+                        "restarted; sort them, keep one run, or add a pid column",
                         *line, axis == &Sample::jobs ? "count of jobs" : "time"));
     }
     std::vector<Sample> samples(lines.size());
@@ -302,12 +283,18 @@ Result<std::vector<Sample>> oldest_first(Lines lines) {
 
 }  // namespace
 
-Result<std::vector<Sample>> parse_table(Text bytes, const Warn& warn) {
+Result<std::vector<Sample>> parse_table(Text bytes) {
     const std::string plain = plain_text(bytes);
     Text text = plain;
+    if (const auto zero = text.find('\0'); zero != Text::npos) {
+        return fail(
+            fmt::format("line {}: it has a zero byte, as a workbook does, or UTF-16 without a byte "
+                        "order mark; save the table as CSV in UTF-8",
+                        1 + std::ranges::count(text.substr(0, zero), '\n')));
+    }
     const auto header = take_header(text);
     if (!header) return fail(header.error());
-    auto lines = take_columns(text, *header, warn).and_then(to_samples);
+    auto lines = take_columns(text, *header).and_then(to_samples);
     if (!lines) return fail(lines.error());
     if (!lines->empty()) return oldest_first(std::move(*lines));
     return fail(fmt::format("line {}: no row under this header has both its figures; add some",

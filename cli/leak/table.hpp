@@ -1,7 +1,6 @@
 // Reads samples from a table: one that `--save` wrote, or an admin's own.
 #pragma once
 
-#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -13,10 +12,7 @@ namespace highwater::leak {
 constexpr Bytes largest_table = mib(32);
 constexpr std::size_t most_rows = 250'000;
 
-using Warn = std::function<void(const std::string&)>;
-
-// The samples come oldest first. An error or a warning names the line, and the caller adds the
-// file.
-Result<std::vector<Sample>> parse_table(std::string_view bytes, const Warn& warn = {});
+// The samples come oldest first. An error names the line, and the caller adds the file.
+Result<std::vector<Sample>> parse_table(std::string_view bytes);
 
 }  // namespace highwater::leak

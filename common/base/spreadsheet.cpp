@@ -1,11 +1,12 @@
 #include "common/base/spreadsheet.hpp"
 
 #include <fmt/core.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-#include <cmath>
+#include <boost/locale/encoding_utf.hpp>
+#include <boost/spirit/home/x3.hpp>
+#include <cstring>
 #include <ctime>
 
 #include "common/base/text.hpp"
@@ -13,44 +14,22 @@
 namespace highwater {
 namespace {
 
+namespace x3 = boost::spirit::x3;
 using Text = std::string_view;
 using Numbers = std::vector<double>;
 
-bool only_digits(Text text) {
-    return !text.empty() && text.find_first_not_of("0123456789") == Text::npos;
-}
-
-std::string from_utf16(std::string bytes, bool big_endian) {
-    std::string text(2 * bytes.size(), '\0');
-    char* in = bytes.data();
-    char* out = text.data();
-    std::size_t in_left = bytes.size();
-    std::size_t out_left = text.size();
-    iconv_t converter = iconv_open("UTF-8//IGNORE", big_endian ? "UTF-16BE" : "UTF-16LE");
-    iconv(converter, &in, &in_left, &out, &out_left);
-    iconv_close(converter);
-    return text.substr(0, text.size() - out_left);
-}
-
 // `mark` is the decimal mark. The other mark, a space or an apostrophe may group the thousands.
 std::optional<double> number_with(Text text, char mark) {
-    if (text.starts_with('+') || text.starts_with('\'')) text.remove_prefix(1);
-    const std::size_t end = std::min(text.find(mark), text.find_first_of("eE"));
-    Text whole = text.substr(0, end);
-    const Text group_marks = mark == '.' ? ", '" : ". '";
+    const char other = mark == '.' ? ',' : '.';
+    const auto digit = x3::char_('0', '9');
+    const auto group = (x3::lit(other) | ' ' | '\'') >> x3::repeat(3)[digit];
+    const auto whole = (!x3::lit('0') >> x3::repeat(1, 3)[digit] >> +group) | *digit;
+    const auto number = -x3::char_("+'") >> whole >> -(x3::lit(mark) >> *digit) >>
+                        -(x3::char_("eE") >> x3::int_) >> x3::eoi;
+    if (!x3::parse(text.begin(), text.end(), number)) return std::nullopt;
 
-    std::string plain;
-    for (bool first = true; !whole.empty(); first = false) {
-        const Text group = whole.substr(0, whole.find_first_of(group_marks));
-        const bool last = group.size() == whole.size();
-        const bool fits =
-            first ? last || (group.size() <= 3 && !group.starts_with('0')) : group.size() == 3;
-        if (!only_digits(group) || !fits || whole.size() == group.size() + 1) return std::nullopt;
-        plain += group;
-        whole.remove_prefix(group.size() + (last ? 0 : 1));
-    }
-    if (end != Text::npos) plain += text.substr(end);
-    if (mark == ',' && plain.find('.') != std::string::npos) return std::nullopt;
+    std::string plain(text);
+    std::erase_if(plain, [&](char c) { return c == other || c == ' ' || c == '\'' || c == '+'; });
     std::ranges::replace(plain, mark, '.');
     const auto value = parse_number<double>(plain);
     return value < 1e18 ? value : std::nullopt;
@@ -96,48 +75,27 @@ std::optional<double> clock_seconds(Text text) {
     return ((days * 24 + *hours) * 60 + *minutes) * 60 + *seconds;
 }
 
-// What follows a date: nothing, or a clock time with perhaps AM or PM, and a zone.
-std::optional<double> time_of_day(Text rest) {
-    if (rest.starts_with('T') || rest.starts_with(',') || rest.starts_with('_')) {
-        rest.remove_prefix(1);
-    }
-    rest = trim(rest);
-    if (rest.empty()) return 0;
-    const Text clock = rest.substr(0, rest.find_first_not_of("0123456789:."));
-    const auto reading = clock_seconds(clock);
-    if (!reading || *reading > 86400) return std::nullopt;
-    double seconds = *reading;
-
-    const std::string tail = lower_case(trim(rest.substr(clock.size())));
-    Text zone = tail;
-    if (zone.starts_with("am") || zone.starts_with("pm")) {
-        seconds = std::fmod(seconds, 43200) + (zone.starts_with("pm") ? 43200 : 0);
-        zone = trim(zone.substr(2));
-    }
-    if (zone.empty() || zone == "z" || zone == "utc" || zone == "gmt") return seconds;
-    std::tm offset{};
-    const char* end = strptime(std::string(zone).c_str(), "%z", &offset);
-    if (end == nullptr) return std::nullopt;
-    return seconds - static_cast<double>(offset.tm_gmtoff);
-}
-
+// A date in this format, which a time of day and a zone may follow.
 std::optional<double> date_with(const std::string& text, const char* format) {
     std::tm parts{};
     const char* rest = strptime(text.c_str(), format, &parts);
     if (rest == nullptr || parts.tm_year < 70) return std::nullopt;
-    const int day = parts.tm_mday;
-    const std::time_t midnight = timegm(&parts);
-    const auto since = time_of_day(rest);
-    if (!since || parts.tm_mday != day) return std::nullopt;  // 30 February
-    return static_cast<double>(midnight) + *since;
-}
+    const auto take_any = [&](std::initializer_list<const char*> formats) {
+        for (const char* each : formats) {
+            if (const char* end = strptime(rest, each, &parts)) return end;
+        }
+        return rest;
+    };
+    rest += std::strspn(rest, "T,_ ");
+    rest = take_any({"%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M"});
+    double fraction = 0;  // strptime has no field for it
+    if (*rest == '.') rest = std::from_chars(rest, text.c_str() + text.size(), fraction).ptr;
+    rest = take_any({" %z", " UTC", " GMT"});
 
-// What date(1) prints. The zone's name says nothing certain, and is passed over.
-std::optional<double> printed_by_date(const std::string& text) {
-    const auto words = split(text, ' ');
-    if (words.size() != 5 && words.size() != 6) return std::nullopt;
-    return date_with(fmt::format("{} {} {} {}", words[1], words[2], words.back(), words[3]),
-                     "%b %d %Y");
+    const std::tm written = parts;
+    const std::time_t seconds = timegm(&parts) - written.tm_gmtoff;
+    if (*rest != '\0' || parts.tm_mday != written.tm_mday) return std::nullopt;  // as 30 February
+    return static_cast<double>(seconds) + fraction;
 }
 
 }  // namespace
@@ -148,10 +106,17 @@ tl::unexpected<Error> fail_at(const TableCell& cell, Text complaint) {
 
 std::string plain_text(Text bytes) {
     std::string text(bytes);
-    // UTF-16 starts with a byte order mark, or else with an ASCII letter, half of which is zero.
-    const bool marked = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-    if (marked || (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0))) {
-        text = from_utf16(std::move(text), bytes[0] == '\xFE' || bytes[0] == 0);
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+        // iconv would need a module at run time, which the portable file cannot load.
+        std::u16string units(bytes.size() / 2, 0);
+        std::memcpy(units.data(), bytes.data(), 2 * units.size());
+        const bool swapped = units.front() != u'\uFEFF';
+        for (char16_t& unit : units) unit = swapped ? __builtin_bswap16(unit) : unit;
+        // Boost would drop whatever follows half of a surrogate pair, even a separator.
+        for (std::size_t at = 0; at < units.size(); ++at) {
+            if (units[at] >> 10U == 0x36 && units[at + 1] >> 10U != 0x37) units[at] = u'\uFFFD';
+        }
+        text = boost::locale::conv::utf_to_utf<char>(units);
     }
     for (const Text end : {"\r\r\n", "\r\n", "\r"}) boost::replace_all(text, end, "\n");
     for (const Text space : {"\u00A0", "\u2009", "\u202F"}) boost::replace_all(text, space, " ");
@@ -160,36 +125,30 @@ std::string plain_text(Text bytes) {
     return text;
 }
 
-std::vector<std::string> take_row(Text& text, char separator) {
-    constexpr std::size_t most_cells = 4096;  // any more run together in the last
-    std::vector<std::string> cells(1);
-    bool quoted = false;
-    while (!text.empty()) {
-        const char letter = text.front();
-        text.remove_prefix(1);
-        std::string& cell = cells.back();
-        const bool blank = letter == ' ' || letter == '\t';
-        if (quoted && letter == '"' && text.starts_with('"')) {
-            cell += letter;
-            text.remove_prefix(1);
-        } else if (letter == '"' && (quoted || cell.empty())) {
-            quoted = !quoted;
-        } else if (!quoted && letter == '\n') {
-            break;
-        } else if (!quoted && (separator == ' ' ? blank && !cell.empty() : letter == separator) &&
-                   cells.size() < most_cells) {
-            cells.emplace_back();
-        } else if (!blank || !cell.empty()) {
-            cell += letter;
-        }
-    }
-    for (std::string& cell : cells) cell.resize(cell.find_last_not_of(" \t\n") + 1);
-    if (separator == ' ' && cells.size() > 1 && cells.back().empty()) cells.pop_back();
+std::optional<std::vector<std::string>> take_row(Text& text, char separator) {
+    constexpr std::size_t most_cells = 4096;
+    std::vector<std::string> cells;
+    const auto add = [&](auto& context) {
+        const Text written(x3::_attr(context).begin(), x3::_attr(context).end());
+        if (cells.size() == most_cells || (separator == ' ' && written.empty())) return;
+        const Text cell = trim(written);
+        cells.emplace_back(cell.starts_with('"') && cell.size() > 1
+                               ? trim(cell.substr(1, cell.size() - 2))
+                               : cell);
+    };
+    const auto between = x3::lit(separator) | (x3::eps(separator == ' ') >> '\t');
+    const auto padding = *(x3::char_(" \t") - between);
+    const auto quoted = padding >> +('"' >> *~x3::char_('"') >> '"') >> padding;
+    const auto plain = !(padding >> '"') >> *(~x3::char_('\n') - between);
+    const auto row = x3::raw[quoted | plain][add] % between >> (x3::lit('\n') | x3::eoi);
+    const char* rest = text.data();
+    if (!x3::parse(rest, text.data() + text.size(), row)) return std::nullopt;
+    text.remove_prefix(static_cast<std::size_t>(rest - text.data()));
     return cells;
 }
 
 void DecimalMark::learn_from(Text cell) {
-    if (only_digits(cell)) return;
+    if (cell.find_first_of(".,") == Text::npos) return;
     const bool with_point = number_with(cell, '.').has_value();
     if (with_point != number_with(cell, ',').has_value()) (with_point ? point : comma) = true;
 }
@@ -232,12 +191,13 @@ Result<Numbers> read_times(const std::vector<TableCell>& cells, double unit, Dec
         return values;
     }
 
-    std::vector<Numbers> readings{read_with(cells, clock_seconds),
-                                  read_with(cells, printed_by_date)};
+    std::vector<Numbers> readings{read_with(cells, clock_seconds)};
+    // The last two are what date(1) prints. strptime passes over the zone's name.
     for (const char* format :
-         {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y",
-          "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y",
-          "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%a %d %b %Y"}) {
+         {"%Y-%m-%d", "%Y/%m/%d",     "%Y.%m.%d",    "%d.%m.%Y",       "%d.%m.%y",
+          "%d/%m/%Y", "%m/%d/%Y",     "%d/%m/%y",    "%m/%d/%y",       "%d-%m-%Y",
+          "%m-%d-%Y", "%d-%b-%Y",     "%d-%b-%y",    "%d %b %Y",       "%b %d, %Y",
+          "%b %d %Y", "%a, %d %b %Y", "%a %d %b %Y", "%a %b %d %T %Y", "%a %b %d %T %Z %Y"}) {
         readings.push_back(
             read_with(cells, [&](const std::string& text) { return date_with(text, format); }));
     }

@@ -1,6 +1,7 @@
 // Text, numbers and times, as people and their spreadsheets write them in a table.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,12 +18,13 @@ struct TableCell {
 // An error that starts with the cell's line and text.
 tl::unexpected<Error> fail_at(const TableCell& cell, std::string_view complaint);
 
-// UTF-8 or UTF-16, with any line ends, as text with "\n" and no byte order mark or odd spaces.
+// Takes UTF-8, or UTF-16 with its byte order mark, with any line ends. Gives UTF-8 with "\n", and
+// no mark or odd spaces.
 std::string plain_text(std::string_view bytes);
 
 // Takes one row, which a quoted cell may spread over several lines. Its cells come trimmed.
-// The separator ' ' stands for any run of blanks.
-std::vector<std::string> take_row(std::string_view& text, char separator);
+// The separator ' ' stands for any run of blanks. Missing if a quoted cell is not closed properly.
+std::optional<std::vector<std::string>> take_row(std::string_view& text, char separator);
 
 // Which decimal marks a table shows, in cells that can be read in only one way.
 struct DecimalMark {

@@ -35,6 +35,7 @@ TEST_CASE("a table means the same however it was saved") {
              "# jobs  VmRSS_kB\n     0      6252\n# lunch\n  1000     13500\n",
              "| jobs | rss_kib |\n|---|---|\n| 0 | 6\u00A0252 |\n| 1000 | 13'500 |\n",
              "jobs,rss_bytes\n1000,1.3824E+07\n500,NA\n0,6402048\n",
+             "jobs, rss_kib, note\n0, \"6252\" , a 5\" disk\n1000, 13500, caf\xE9 \u00E9\n",
              "jobs,rss_kib\n0,6252\njobs,rss_kib\n1000,13500\n", wide}) {
         INFO(table);
         CHECK(column_of(table, &Sample::jobs) == std::vector<double>{0, 1000});
@@ -72,6 +73,10 @@ TEST_CASE("what is ambiguous or wrong in a table is refused, with its line") {
              {"jobs,rss_kib\n0,6252\nTotal,6252\n", "line 3: 'Total' is not a number"},
              {"jobs,rss_kib\n0,6252\n100;13500\n", "line 3: '100;13500' is not a row"},
              {"jobs,rss_kib\n0,\"6252\n100,13500\n9,9\n", "line 2: '0,\"6252' opens a quote"},
+             {"jobs,rss_kib\n0,\"62\"52\n", "line 2: '0,\"62\"52' opens a quote"},
+             {"jobs,rss_kib\n0,6 25\n", "line 2: '6 25' is not a number"},
+             {"time,rss_kib\n2025-02-28 25:00,1\n", "line 2: '2025-02-28 25:00' is not a time"},
+             {"PK\3\4\0"s, "line 1: it has a zero byte"},
              {"jobs,rss_kib\n0,6252\n100,13500\n10,6300\n", "line 4: the count of jobs goes back"},
              {"time,rss_kib\n01/02/2025,1\n02/02/2025,2\n",
               "line 2: '01/02/2025' could have the day"},
@@ -91,7 +96,7 @@ TEST_CASE("with a pid column, a count that starts again is a restart") {
     CHECK(diagnose(samples.value(), {}).value().restarts == 1);
 }
 
-TEST_CASE("UTF-16 is read in both byte orders, with or without its mark, whatever else it holds") {
+TEST_CASE("UTF-16 is read in both byte orders, whatever else it holds, and only with its mark") {
     // The note has a character beyond 16 bits, and then half of one.
     const std::u16string text =
         u"jobs;rss_kib;note\n0;6\u202F252;\U0001F600"s + u'\xD83D' + u"\n9;13\u2019500;\n";
@@ -103,6 +108,10 @@ TEST_CASE("UTF-16 is read in both byte orders, with or without its mark, whateve
             big += {static_cast<char>(unit >> 8U), static_cast<char>(unit & 0xffU)};
         }
         for (const std::string& bytes : {little, big, little + '\n'}) {
+            if (table == text) {
+                CHECK(mentions(parse_table(bytes).error().message, "without a byte order mark"));
+                continue;
+            }
             CHECK(column_of(bytes, &Sample::resident) ==
                   std::vector<double>{6252 * 1024, 13500 * 1024});
         }
@@ -138,11 +147,15 @@ TEST_CASE("the CPU time that ps and top print is never taken for the clock") {
     }
 }
 
-TEST_CASE("a TIME with no other sign of ps is read as the clock, with a warning") {
-    std::string warning;
-    const auto samples = parse_table("TIME;RSS_KIB\n10:00:00;1\n11:30:00;2\n",
-                                     [&](const std::string& text) { warning = text; });
-    CHECK(samples.value().at(1).time == 11.5 * 3600);
-    CHECK(mentions(warning, "line 1: 'TIME' is read as the clock; if it is CPU time"));
-    CHECK_FALSE(parse_table("PID;TIME;RSS_KIB\n7;10:00:00;1\n7;11:30:00;2\n"));
+TEST_CASE("a TIME that may be the clock or CPU time is refused, and read once it is renamed") {
+    const auto samples = parse_table("TIME;RSS_KIB\n10:00:00;1\n11:30:00;2\n");
+    CHECK(mentions(samples.error().message, "call this one timestamp if it is the clock"));
+    CHECK(column_of("TIMESTAMP;RSS_KIB\n10:00:00;1\n11:30:00;2\n", &Sample::time) ==
+          std::vector<double>{10 * 3600, 11.5 * 3600});
+}
+
+TEST_CASE("a date keeps its fraction of a second and its zone") {
+    CHECK(column_of("time,rss_kib\n1970-01-02T00:00:00.250Z,1\n1970-01-02 01:00:01.5 +0100,1\n"
+                    "1970-01-02 00:01 UTC,1\n1970-01-02 12:02 am,1\n1970-01-03,1\n",
+                    &Sample::time) == std::vector<double>{86400.25, 86401.5, 86460, 86520, 172800});
 }
