@@ -15,12 +15,22 @@ namespace {
 constexpr std::size_t longest_job_line = kib(16).count;
 
 // These throw, as the JSON library does, and parse_job_lines() adds the line's number.
+[[noreturn]] void refuse_value(const json::Value& job, const char* key, std::string_view form) {
+    throw std::invalid_argument(
+        fmt::format("\"{}\" is {}; give it as {}", key,
+                    job.contains(key) ? clipped(json::line(job[key]), 40) : "missing", form));
+}
+
 double amount_at(const json::Value& job, const char* key, std::string_view unit, double most) {
     const json::Value value = job.value(key, json::Value());
     if (value.is_number() && value >= 0 && value <= most) return value;
-    throw std::invalid_argument(
-        fmt::format("\"{}\" is {}; give it as a number of {}", key,
-                    job.contains(key) ? clipped(json::line(value), 40) : "missing", unit));
+    refuse_value(job, key, fmt::format("a number of {}", unit));
+}
+
+bool flag_at(const json::Value& job, const char* key, bool usual) {
+    if (!job.contains(key)) return usual;
+    if (!job[key].is_boolean()) refuse_value(job, key, "true or false");
+    return job[key];
 }
 
 WallTime time_at(const json::Value& job, const char* key) {
@@ -37,6 +47,36 @@ std::optional<Bytes> size_at(const json::Value& job, const char* key) {
 std::optional<std::uint32_t> count_at(const json::Value& job, const char* key) {
     if (job.value(key, json::Value()).is_null()) return std::nullopt;
     return std::max(1U, static_cast<std::uint32_t>(amount_at(job, key, key, 1e9)));
+}
+
+// What accounting knows of a job beyond its sizes and times. The rule needs these to decide as it
+// did before the job was written to a line.
+void read_circumstances(const json::Value& job, ReplayedJob& ended) {
+    PastRun& run = ended.run;
+    ended.batch = flag_at(job, "from_sbatch", true);
+    run.measured = !flag_at(job, "stock_figure", false);
+    run.failed = flag_at(job, "failed_without_kill", false);
+    run.idle = flag_at(job, "idle_timeout", false);
+    if (job.value("job", json::Value()).is_number_unsigned()) run.job = job["job"];
+    if (job.contains("name_family")) {
+        if (!job["name_family"].is_string()) refuse_value(job, "name_family", "a string");
+        run.family = job["name_family"];
+    }
+    if (job.contains("cut_short_bytes")) {
+        run.completed = false;
+        run.need = size_at(job, "cut_short_bytes").value_or(Bytes{});
+    }
+}
+
+// Only what differs from a plain batch job that completed.
+void write_circumstances(const ReplayedJob& ended, json::Value& job) {
+    const PastRun& run = ended.run;
+    if (!ended.batch) job["from_sbatch"] = false;
+    if (!run.measured) job["stock_figure"] = true;
+    if (run.failed) job["failed_without_kill"] = true;
+    if (run.idle) job["idle_timeout"] = true;
+    if (run.family != name_family(ended.name)) job["name_family"] = run.family;
+    if (!run.completed) job["cut_short_bytes"] = run.need.count;
 }
 
 ReplayedJob parse_job_line(std::string_view line) {
@@ -62,6 +102,7 @@ ReplayedJob parse_job_line(std::string_view line) {
     ended.run.shape = {count_at(job, "nodes").value_or(1), count_at(job, "cpus").value_or(1),
                        count_at(job, "tasks")};
     ended.run.need = size_at(job, "need_bytes").value_or(Bytes{});
+    read_circumstances(job, ended);
     if (ended.ended < ended.started) {
         throw std::invalid_argument(R"(the job ends before it starts; check "start" and "end")");
     }
@@ -87,18 +128,20 @@ Result<JobLines> parse_job_lines(std::string_view text) {
 
 std::string job_line(const ReplayedJob& job) {
     const auto seconds = [](WallTime time) { return time.time_since_epoch() / 1s; };
-    return json::line(
-        {{"job", job.run.job},
-         {"user", job.user},
-         {"name", job.name},
-         {"nodes", job.run.shape.nodes},
-         {"cpus", job.run.shape.cpus},
-         {"tasks", json::or_null(job.run.shape.tasks)},
-         {"submit", seconds(job.submitted)},
-         {"start", seconds(job.started)},
-         {"end", seconds(job.ended)},
-         {"request_bytes", json::or_null(job.request)},
-         {"need_bytes", job.run.completed ? json::Value(job.run.need.count) : json::Value()}});
+    json::Value line = {
+        {"job", job.run.job},
+        {"user", job.user},
+        {"name", job.name},
+        {"nodes", job.run.shape.nodes},
+        {"cpus", job.run.shape.cpus},
+        {"tasks", json::or_null(job.run.shape.tasks)},
+        {"submit", seconds(job.submitted)},
+        {"start", seconds(job.started)},
+        {"end", seconds(job.ended)},
+        {"request_bytes", json::or_null(job.request)},
+        {"need_bytes", job.run.completed ? json::Value(job.run.need.count) : json::Value()}};
+    write_circumstances(job, line);
+    return json::line(line);
 }
 
 std::string with_grant(std::string_view line, const std::optional<Bytes>& grant) {

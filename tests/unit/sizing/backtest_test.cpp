@@ -1,6 +1,8 @@
 // highwater backtest, from a file's text to its sums.
 #include <fmt/core.h>
 
+#include <functional>
+
 #include "cli/backtest/job_lines.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -53,6 +55,40 @@ TEST_CASE("a line comes back with all its keys") {
     CHECK(parse_job_lines(job_line(job)).value().jobs.front().ended == job.ended);
 }
 
+TEST_CASE("jobs that are written as lines and read again get the same grants and reasons") {
+    const std::vector<std::function<void(ReplayedJob&)>> changes{
+        [](ReplayedJob& job) { job.batch = false; },
+        [](ReplayedJob& job) { job.run.measured = false; },
+        [](ReplayedJob& job) { job.name = "wrap"; },  // its comment has named the work
+        [](ReplayedJob& job) { job.run.idle = true; },
+        [](ReplayedJob& job) { job.run.completed = job.run.job != 1; },
+        [](ReplayedJob& job) {
+            if (job.run.job != 1) return;
+            job.run.completed = false;
+            job.run.failed = true;
+            job.request = job.run.request = gib(7);
+        }};
+    for (const auto& change : changes) {
+        const std::string text =
+            line_of(0, 3) + line_of(0, 1) + line_of(4000, 1) + line_of(4000, 1) + line_of(8000, 1);
+        auto jobs = parse_job_lines(text).value().jobs;
+        std::string lines;
+        std::uint32_t id = 0;
+        for (ReplayedJob& job : jobs) {
+            job.run.job = ++id;
+            change(job);
+            lines += job_line(job) + "\n";
+        }
+        INFO(lines);
+        const auto before = replay(jobs);
+        const auto after = replay(parse_job_lines(lines).value().jobs);
+        for (std::size_t at = 0; at < jobs.size(); ++at) {
+            CHECK(after.at(at).size == before[at].size);
+            CHECK(after.at(at).kept == before[at].kept);
+        }
+    }
+}
+
 TEST_CASE("a bad line is named, with its cure") {
     const auto error = [](const std::string& line) {
         return parse_job_lines(line_of(0, 1) + "\n" + line).error().message;
@@ -62,6 +98,7 @@ TEST_CASE("a bad line is named, with its cure") {
     CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":"2G")")), "a number of bytes"));
     CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":-1)")), "a number of bytes"));
     CHECK(mentions(error(line_of(0, 1, R"(,"end":1719302586000)")), "a number of seconds"));
+    CHECK(mentions(error(line_of(0, 1, R"(,"stock_figure":"no")")), "true or false"));
     CHECK(mentions(error(line_of(9, 1, R"(,"end":8)")), "ends before it starts"));
     CHECK(error(line_of(0, 1, R"(,"end":")" + std::string(9000, 'x') + '"')).size() < 200);
     CHECK(mentions(error(std::string(100'000, '[')), "over 16 KiB"));
