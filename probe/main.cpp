@@ -5,11 +5,15 @@
 //   retry     unless it is loaded already
 //   kprobes   the same, without trying fentry first
 //   reject    unload it, because it disagrees with the kernel's files
+//   unload    unload it, for probe=no and the off switch
+//   logged    note that slurmd's log now says why it did not load
 
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 #include <sys/file.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <thread>
 
@@ -99,6 +103,14 @@ bool run(std::string_view command) {
     auto turn = take_turn();
     if (!turn) return false;
 
+    if (command == "unload") {
+        unload_probe();
+        return true;
+    }
+    if (command == "logged") {
+        return open_file(probe_paths::file(probe_paths::logged), O_WRONLY | O_CREAT, 0600)
+            .has_value();
+    }
     if (command == "reject") {
         remove_probe_pins();
         return publish(failure("disagrees", "disagrees with memory.stat on this kernel",
@@ -126,10 +138,10 @@ bool run(std::string_view command) {
 int main(int count, char** arguments) try {
     using namespace highwater;
     const std::string_view command = count == 3 ? arguments[1] : "";
-    const bool is_known =
-        command == "load" || command == "retry" || command == "kprobes" || command == "reject";
-    if (!is_known || arguments[2] != std::string_view(HIGHWATER_VERSION)) {
-        std::fputs("usage: highwater-probe load|retry|kprobes|reject " HIGHWATER_VERSION "\n",
+    constexpr std::array commands{"load", "retry", "kprobes", "reject", "unload", "logged"};
+    if (std::count(commands.begin(), commands.end(), command) == 0 ||
+        arguments[2] != std::string_view(HIGHWATER_VERSION)) {
+        std::fputs("usage: highwater-probe load|retry|kprobes|unload " HIGHWATER_VERSION "\n",
                    stderr);
         return 2;
     }

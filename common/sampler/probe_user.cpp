@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "common/base/orphan.hpp"
@@ -21,20 +22,25 @@ bool start_loader(const std::string& helper_path, const char* command) {
         .has_value();
 }
 
-bool is_first_to_log() {
-    return open_file(probe_paths::file(probe_paths::logged), O_WRONLY | O_CREAT | O_EXCL, 0600)
-        .has_value();
-}
-
 }  // namespace
 
 void prepare_probe(const Settings& settings, const std::string& helper_path) {
     if (settings.probe && !exists(off_switch)) start_loader(helper_path, "retry");
 }
 
+void dismiss_probe(const std::string& helper_path) {
+    const auto is_status = [](const std::string& name) {
+        return name.ends_with(probe_paths::status);
+    };
+    if (!probe_paths::pinned_versions().empty() ||
+        std::ranges::any_of(names_in(probe_paths::folder), is_status)) {
+        start_loader(helper_path, "unload");
+    }
+}
+
 ProbeUser::ProbeUser(const StepSetup& setup) : log_(setup.log), helper_path_(setup.helper_path) {
     if (!setup.settings.probe) {
-        unload_probe();
+        dismiss_probe(helper_path_);
         return;
     }
 
@@ -50,7 +56,9 @@ void ProbeUser::look_for_probe() {
     const auto status = read_probe_status();
     if (status && !status->error.empty()) {
         looking_until_.reset();
-        if (is_first_to_log()) log_("the need is sampled, which can miss spikes: " + status->error);
+        if (exists(probe_paths::file(probe_paths::logged))) return;
+        log_("the need is sampled, which can miss spikes: " + status->error);
+        start_loader(helper_path_, "logged");
         return;
     }
     if (status) {

@@ -9,6 +9,9 @@ namespace highwater {
 // For slurmd as it starts, so that no step has to wait. It tries again after an earlier failure.
 void prepare_probe(const Settings& settings, const std::string& helper_path);
 
+// Has the loader unload the probe, if it is there. Detaching waits for every CPU, and we must not.
+void dismiss_probe(const std::string& helper_path);
+
 class ProbeUser {
 public:
     // If the probe is not loaded yet, this waits a second for it. Under probe=no it unloads it.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/kernel/probe_status.hpp"
 #include "common/record/trace.hpp"
+#include "common/sampler/probe_user.hpp"
 #include "common/sampler/step_sampler.hpp"
 
 namespace highwater {
@@ -110,7 +110,7 @@ bool StepMonitor::start(StepSetup setup) {
     const std::lock_guard lock(mutex_);
     if (users_++ > 0) return step_ != nullptr;
     if (exists(off_switch)) {
-        unload_probe();
+        dismiss_probe(setup.helper_path);
     } else {
         setup.log = without_repeats(std::move(setup.log));
         step_ = std::make_shared<Step>(std::move(setup));
