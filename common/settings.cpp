@@ -61,7 +61,9 @@ struct Key {
 
 constexpr std::array setting_keys{
     Key{"interval", "a time from 5ms to 1h",
-        [](Settings& s, Text v) { return set_time(s.interval, v, 5ms, 1h); }},
+        [](Settings& s, Text v) {
+            return set_time(s.interval, v, 5ms, 1h) && set_time(s.idle_interval, v, 5ms, 1h);
+        }},
     Key{"min_interval", "a time from 5ms to 1h",
         [](Settings& s, Text v) { return set_time(s.min_interval, v, 5ms, 1h); }},
     Key{"pss", "yes or no", [](Settings& s, Text v) { return set_flag(s.pss, v); }},

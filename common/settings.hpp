@@ -28,6 +28,7 @@ struct WasteThreshold {
 
 struct Settings {
     Milliseconds interval = 2s;        // between samples while memory is flat
+    Milliseconds idle_interval = 30s;  // once it has long been flat, and the probe is watching
     Milliseconds min_interval = 20ms;  // between samples while it moves fast
     bool pss = true;
     bool gpus = true;

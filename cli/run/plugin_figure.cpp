@@ -4,6 +4,7 @@
 
 #include "common/base/file.hpp"
 #include "common/kernel/probe_status.hpp"
+#include "common/model/pace.hpp"
 #include "common/store/state_folder.hpp"
 
 namespace highwater::run {
@@ -23,7 +24,12 @@ std::optional<Record> await_checkpoint(const Record& own, const Settings& settin
             const bool higher = probed > need.estimate || same_level(probed, need.estimate);
             const StepRecord* its = saved->step(step.id);
             if (higher || (its != nullptr && its->updated >= step.updated)) return saved;
-            if (late && (probed > need.low || same_level(probed, need.low))) return saved;
+
+            // The sampler of a step that is old enough to rest may not have seen the rise yet.
+            const bool awake =
+                its != nullptr &&
+                (step.updated - its->started) / flat_time_per_rest <= settings.interval;
+            if (late && awake && (probed > need.low || same_level(probed, need.low))) return saved;
         }
         if (late) return std::nullopt;
         std::this_thread::sleep_for(100ms);

@@ -35,14 +35,19 @@ Milliseconds Pace::after(Clock::duration gap, Bytes moved, Bytes need) {
     return interval_;
 }
 
-void SampleTimer::note_sample(Clock::time_point now, Bytes moved, Bytes need) {
-    due_at_ = now + pace_.after(now - sampled_at_, moved, need);
+void SampleTimer::note_sample(Clock::time_point now, Bytes moved, Bytes need,
+                              Milliseconds longest_rest) {
+    const Milliseconds gap = pace_.after(now - sampled_at_, moved, need);
+    if (gap < pace_.longest() || moved > mib(1)) moved_at_ = now;
+    const auto rest =
+        std::min<Clock::duration>((now - moved_at_) / flat_time_per_rest, longest_rest);
+    due_at_ = now + std::max<Clock::duration>(gap, rest);
     sampled_at_ = now;
 }
 
 void SampleTimer::note_cost(Microseconds cost) {
     budget_.spend(cost, sampled_at_);
-    due_at_ = std::clamp(budget_.affords_at(), due_at_, sampled_at_ + pace_.longest());
+    due_at_ = std::max(due_at_, std::min(budget_.affords_at(), sampled_at_ + pace_.longest()));
 }
 
 }  // namespace highwater

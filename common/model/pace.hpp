@@ -40,14 +40,19 @@ private:
     Milliseconds interval_;
 };
 
+// A step that has been flat for some time may rest for this share of it.
+constexpr int flat_time_per_rest = 10;
+
 // When a step's next sample is due: at its pace, as far as its share of a CPU allows.
 class SampleTimer {
 public:
     SampleTimer(Milliseconds shortest, Milliseconds longest, Clock::time_point now)
-        : pace_(shortest, longest), sampled_at_(now), due_at_(now + shortest) {}
+        : pace_(shortest, longest), moved_at_(now), sampled_at_(now), due_at_(now + shortest) {}
 
     // After any sample, also one that was asked for out of turn.
-    void note_sample(Clock::time_point now, Bytes moved, Bytes need);
+    // `longest_rest` is for a step whose peaks are kept meanwhile by the probe.
+    void note_sample(Clock::time_point now, Bytes moved, Bytes need,
+                     Milliseconds longest_rest = {});
 
     // The CPU time that the last sample took.
     void note_cost(Microseconds cost);
@@ -58,6 +63,7 @@ private:
     Pace pace_;
     Budget budget_{0.01,
                    1s};  // a job that never holds still gets 1% of a core, after the first second
+    Clock::time_point moved_at_;
     Clock::time_point sampled_at_;
     Clock::time_point due_at_;
 };

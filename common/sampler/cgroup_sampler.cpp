@@ -126,6 +126,7 @@ void CgroupSampler::take_sample(TasksToRead tasks) {
         probe_.report_disagreement();
         reader_.drop_probe();
     }
+    probed_ = probed && !model_.probe_was_wrong();
 }
 
 void CgroupSampler::observe_ending(std::optional<std::uint32_t> task, const CgroupReader& cgroup) {
@@ -227,6 +228,7 @@ MemoryStatus CgroupSampler::status() const {
             .scan_hints = model_.scan_hints(),
             .oom_victims = kills_ ? kills_->victims() : 0,
             .probe_was_wrong = model_.probe_was_wrong(),
+            .probed = probed_,
             .version = model_.version() + cpu_readings_ + (kills_ ? kills_->logged() : 0)};
 }
 

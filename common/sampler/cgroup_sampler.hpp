@@ -54,6 +54,7 @@ private:
 
     std::optional<ExitListener> exits_;  // only without the probe
     bool asked_for_exits_ = false;
+    bool probed_ = false;
     bool heard_all_exits_ = true;  // since the last sample
 
     std::optional<OomKills> kills_;  // only for a record

@@ -33,6 +33,7 @@ struct MemoryStatus {
     ScanSchedule::Hints scan_hints = {};
     std::size_t oom_victims = 0;
     bool probe_was_wrong = false;
+    bool probed = false;        // the probe keeps the peaks between samples
     std::uint64_t version = 0;  // rises whenever a figure may have changed other than by a scan
 };
 

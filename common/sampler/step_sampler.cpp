@@ -69,7 +69,11 @@ MemoryStatus StepSampler::sample(TasksToRead tasks) {
     memory_->sample(tasks);
     if (gpus_) gpus_->update();
     const MemoryStatus status = memory_->status();
-    samples_.note_sample(Clock::now(), status.movement, status.step_need.value_or(Need{}).estimate);
+
+    // Only a scan sees whether lazily freed memory is used again, so such a step never rests.
+    frees_lazily_ = frees_lazily_ || status.scan_hints.lazily_freed;
+    samples_.note_sample(Clock::now(), status.movement, status.step_need.value_or(Need{}).estimate,
+                         status.probed && !frees_lazily_ ? setup_.settings.idle_interval : 0ms);
     scans_.note_movement(status.movement);
     warning_.check(*memory_);
     return status;

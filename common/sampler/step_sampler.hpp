@@ -66,6 +66,7 @@ private:
     LimitWarning warning_;
 
     std::optional<JobFootprint> footprint_;  // once the last task has exited
+    bool frees_lazily_ = false;
     bool stale_ = false;
     bool changed_ = true;
     std::uint64_t published_version_ = 0;

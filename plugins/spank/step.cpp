@@ -75,8 +75,10 @@ Step::Step(spank_t spank, Settings settings, UserOptions options)
         output_ = std::make_shared<JobOutput>(report_stream_, log_for_admin);
     }
 
-    if (options_.warn) settings_.interval = std::min(settings_.interval, interval_with_warning);
-    if (options_.interval) settings_.interval = std::min(settings_.interval, *options_.interval);
+    for (Milliseconds* interval : {&settings_.interval, &settings_.idle_interval}) {
+        if (options_.warn) *interval = std::min(*interval, interval_with_warning);
+        if (options_.interval) *interval = std::min(*interval, *options_.interval);
+    }
 
     StepSetup setup = basic_setup(settings_);
     setup.recording = context_.recording;

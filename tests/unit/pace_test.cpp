@@ -41,3 +41,25 @@ TEST_CASE("a budget allows its savings at once, and then its share") {
     budget.spend(200ms, now);
     CHECK(std::chrono::round<Milliseconds>(budget.affords_at() - now) == 10s);
 }
+
+TEST_CASE("a step that the probe watches rests for a tenth of the time that it has been flat") {
+    const Clock::time_point start;
+    SampleTimer timer(20ms, 2s, start);
+    const auto gap_at = [&](Clock::duration age, Milliseconds longest_rest) {
+        Clock::time_point now;
+        do {
+            now = timer.due_at();
+            timer.note_sample(now, {}, mib(100), longest_rest);
+            timer.note_cost(50us);
+        } while (now < start + age);
+        return timer.due_at() - now;
+    };
+    CHECK(gap_at(15s, 30s) == 2s);
+    CHECK(gap_at(10min, 30s) == 30s);
+    CHECK(gap_at(20min, 0s) == 2s);
+    CHECK(gap_at(30min, 30s) == 30s);
+
+    const Clock::time_point woken = timer.due_at();
+    timer.note_sample(woken, mib(3), mib(100), 30s);
+    CHECK(timer.due_at() - woken <= 2s);
+}
