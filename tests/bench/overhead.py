@@ -42,9 +42,22 @@ for _ in {1..10}; do sleep 3; done
 say 'One `sbatch --wrap true`, µs' $(((2 * middle - start - $(whole_node)) / 10000))
 """
 
+# The last two show what a process pays to load the libraries, before it has done any work.
+STARTS = """
+each() {
+    local TIMEFORMAT='%3U %3S'
+    { time for _ in {1..100}; do "$@" &>/dev/null; done; } 2>&1 | awk '{ print ($1 + $2) * 10000 }'
+}
+bare=$(each /bin/true)
+say 'sbatch alone, µs' $(($(each sbatch --test-only --wrap true) - bare))
+say 'Loading the C++ library, µs' $(($(LD_PRELOAD=libstdc++.so.6 each /bin/true) - bare))
+say 'Starting the helper, µs' $(($(each /usr/libexec/highwater/highwater-helper) - bare))
+"""
+
+# A step is measured once it has settled to its slowest pace.
 IDLE_STEP = """
-submit -o /dev/null --wrap 'exec burn hold 20 sleep 400'
-sleep 90
+submit -o /dev/null --wrap 'exec burn hold 20 sleep 700'
+sleep 360
 start=$(accounting)
 sleep 300
 say 'An idle step over 300 s, µs' $((($(accounting) - start) / 1000))
@@ -79,7 +92,7 @@ def _compare(machine: Machine, script: str) -> None:
 
 def overhead(machine: Machine, _: range) -> None:
     """The CPU time for a short job, an idle step and one unmap."""
-    _compare(machine, SHORT_JOBS + IDLE_STEP + UNMAPS)
+    _compare(machine, SHORT_JOBS + STARTS + IDLE_STEP + UNMAPS)
 
 
 def many_cpus(machine: Machine, _: range) -> None:
