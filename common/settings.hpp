@@ -28,8 +28,10 @@ struct WasteThreshold {
 
 struct Settings {
     Milliseconds interval = 2s;        // between samples while memory is flat
+    Milliseconds idle_interval = 30s;  // once it has long been flat, and the probe is watching
     Milliseconds min_interval = 20ms;  // between samples while it moves fast
     bool pss = true;
+    bool gpus = true;
     bool probe = true;  // wherever it loads
     std::string trace;  // a folder; empty: record none
     std::string dir = "/run/highwater";

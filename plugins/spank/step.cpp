@@ -10,6 +10,7 @@
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/slurm/file_pattern.hpp"
+#include "common/slurm/job_variables.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/signal_processes.hpp"
@@ -74,8 +75,10 @@ Step::Step(spank_t spank, Settings settings, UserOptions options)
         output_ = std::make_shared<JobOutput>(report_stream_, log_for_admin);
     }
 
-    if (options_.warn) settings_.interval = std::min(settings_.interval, interval_with_warning);
-    if (options_.interval) settings_.interval = std::min(settings_.interval, *options_.interval);
+    for (Milliseconds* interval : {&settings_.interval, &settings_.idle_interval}) {
+        if (options_.warn) *interval = std::min(*interval, interval_with_warning);
+        if (options_.interval) *interval = std::min(*interval, *options_.interval);
+    }
 
     StepSetup setup = basic_setup(settings_);
     setup.recording = context_.recording;
@@ -119,6 +122,8 @@ void Step::task_exited(spank_t spank) {
 
     // Slurm has by now put these in the environment itself.
     if (restart_count_) context_.recording.job.restart_count = BatchRestartCount::read(spank);
+    context_.recording.job.time_limit = time_limit_between(
+        job_number(spank, "SLURM_JOB_START_TIME"), job_number(spank, "SLURM_JOB_END_TIME"));
     if (options_.report_file) user_name_ = job_variable(spank, "SLURM_JOB_USER");
 
     if (const auto status = item<int>(spank, S_TASK_EXIT_STATUS)) {
@@ -173,6 +178,7 @@ void Step::report_end() {
         return;
     }
     own_record_->job.restart_count = context_.recording.job.restart_count;
+    own_record_->job.time_limit = context_.recording.job.time_limit;
     own_record_->steps.front().ending = ending_;
 
     // srun returns as soon as this hook does, and a report on the job must not miss this step.
