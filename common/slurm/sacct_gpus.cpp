@@ -5,9 +5,15 @@
 namespace highwater {
 namespace {
 
-bool has_gpu_cells(const SacctStep& step) {
-    const GpuCells& cells = step.figures.cells.gpus;
-    return cells.peak > Bytes{} || cells.used_cards;
+// A step leaves its cells as it ends. Until then, sstat has Highwater's figure for the step alone.
+std::optional<Bytes> measured_gpu_peak(const SacctStep& step) {
+    const StepFigures& figures = step.figures;
+    const bool ours_so_far = step.running() && (figures.charged || figures.low);
+    return std::max(figures.cells.gpus.peak, ours_so_far ? figures.gpu_memory : std::nullopt);
+}
+
+bool has_measured_gpus(const SacctStep& step) {
+    return measured_gpu_peak(step) > Bytes{} || step.figures.cells.gpus.used_cards;
 }
 
 // Slurm stores 0 where it cannot read a card, as under MIG. So a utilisation counts only beside
@@ -47,8 +53,8 @@ void add_measured_gpus(RunGpus& gpus, const SacctJob& job) {
     bool any_on_all_nodes = false;
     for (const SacctStep& step : job.steps) {
         const GpuCells& cells = step.figures.cells.gpus;
-        if (!has_gpu_cells(step) && (step.gpus == 0 || step.id == "extern")) continue;
-        keep_larger(gpus.peak, cells.peak);
+        if (!has_measured_gpus(step) && (step.gpus == 0 || step.id == "extern")) continue;
+        keep_larger(gpus.peak, measured_gpu_peak(step));
         keep_larger(gpus.peak_kind, cells.peak_kind);
         if (const auto& size = cells.smallest_card) {
             gpus.smallest_card = std::min(*size, gpus.smallest_card.value_or(*size));
@@ -74,7 +80,7 @@ RunGpus gpus_of(const SacctJob& rows) {
     gpus.given = rows.gpus;
     gpus.is_host_memory = std::ranges::any_of(
         rows.steps, [](const SacctStep& step) { return step.figures.cells.gpus.is_host_memory; });
-    if (std::ranges::any_of(rows.steps, has_gpu_cells)) {
+    if (std::ranges::any_of(rows.steps, has_measured_gpus)) {
         add_measured_gpus(gpus, rows);
     } else {
         add_polled_gpus(gpus, rows);

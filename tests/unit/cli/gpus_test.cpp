@@ -135,6 +135,16 @@ TEST_CASE("sruns in turn may each have used another card, so none is called unus
     CHECK_FALSE(run_of(job).gpus.unused);
 }
 
+TEST_CASE("a running step's figure is called Slurm's own poll only under a stock plugin") {
+    SacctJob job = rows::measured(100, 1000);
+    job.gpus = 1;
+    job.ended = job.steps[0].ended = std::nullopt;
+    job.steps[0].figures.gpu_memory = gib(5);
+    CHECK(mentions(accounted_report(job), "its card held at least 5.00G\n"));
+    job.steps[0].figures.charged.reset();
+    CHECK(mentions(accounted_report(job), "from Slurm's own poll"));
+}
+
 TEST_CASE("the cards of 500 nodes, with every caveat, fit a few lines") {
     std::vector<Record> nodes;
     for (unsigned node = 1; node <= 500; ++node) {
