@@ -64,7 +64,7 @@ def test_a_spike_beside_a_neighbour_reaches_the_report_sacct_and_the_history(clu
 
     kept = f"cat {HISTORY}/$UID*/*/*.jsonl | grep -q '\"job_id\":{job.id},'"
     poll(lambda: cluster.run(kept, user="user1", check=False).status == 0, "the history")
-    for source in ("history", "sacct"):
+    for source in ("history", "accounting"):
         shown = cluster.run(f"highwater show {job.id} --from={source}", user="user1").stdout
         assert re.search(r"held 30(\.0+)?G", shown)
 
