@@ -32,6 +32,7 @@ fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 threads = dependency('threads')
 cpp.has_header('tl/expected.hpp', required: true)
+cpp.has_header('rapidjson/reader.h', required: true)
 cpp.has_header('cereal/cereal.hpp', required: true)
 
 helper_folder = get_option('prefix') / get_option('libexecdir') / 'highwater'

@@ -10,7 +10,7 @@ Source0:        highwater.tar.gz
 BuildRequires:  gcc-c++ meson scdoc
 BuildRequires:  (slurm-devel or slurm-devel-ohpc)
 BuildRequires:  boost-devel cereal-devel cli11-devel elfutils-libelf-devel expected-devel fmt-devel
-BuildRequires:  hwloc-devel json-devel libacl-devel clang libbpf-devel
+BuildRequires:  hwloc-devel json-devel libacl-devel rapidjson-devel clang libbpf-devel
 
 # Slurm refuses an accounting plugin built for any other version. OpenHPC's Slurm has its own name.
 Requires:       (slurm = %{slurm_version} or slurm-ohpc = %{slurm_version})

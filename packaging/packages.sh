@@ -29,7 +29,7 @@ require() {
 
 require_for_the_command() {
     require g++ meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-dev libexpected-dev \
-        libacl1-dev libelf-dev libboost-dev libcereal-dev "$@"
+        libacl1-dev libelf-dev libboost-dev libcereal-dev rapidjson-dev "$@"
 }
 
 # Debian's Slurm would displace SchedMD's own packages.

@@ -124,8 +124,8 @@ public:
             value = WallTime(std::chrono::round<Milliseconds>(seconds_in(json, key)));
         } else if constexpr (std::is_enum_v<T>) {
             const auto& names = names_of(T{});
-            const auto* name = std::ranges::find(names, json.string().value_or(""));
-            check(name != names.end());
+            const auto* name = std::ranges::find(names, json.text);
+            check(json.kind == Kind::string && name != names.end());
             value = static_cast<T>(name - names.begin());
         } else if constexpr (std::is_same_v<T, bool>) {
             check(json.kind == Kind::boolean);
@@ -135,9 +135,8 @@ public:
             check(std::in_range<T>(number));
             value = static_cast<T>(number);
         } else if constexpr (std::is_same_v<T, std::string>) {
-            auto text = json.string();
-            check(text.has_value());
-            value = std::move(*text);
+            check(json.kind == Kind::string);
+            value = json.text;
         } else {
             check(json.kind == Kind::object);
             Reader reader(json);
@@ -152,7 +151,7 @@ public:
         for (const auto& [from, to] :
              {std::pair(start, object_.next()), {object_.first(), start}}) {
             for (const JsonToken* name = from; name != to; name = name->next()->next()) {
-                if (!name->is(key)) continue;
+                if (name->text != key) continue;
                 expected_ = name->next()->next();
                 return name->next();
             }
@@ -245,7 +244,8 @@ std::string to_json(const Record& record, const Suggestion& suggestion) {
 Result<Record> parse_record(std::string_view json) {
     if (json.size() > largest_record.count) return fail("it is too large to be a record");
     try {
-        const auto tokens = index_json(json);
+        std::string text(json);
+        const auto tokens = index_json(text);
         if (!tokens) return fail(tokens.error());
         const JsonToken& parsed = tokens->front();
         const JsonToken* const stated =

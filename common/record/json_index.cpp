@@ -1,160 +1,89 @@
 #include "common/record/json_index.hpp"
 
 #include <fmt/core.h>
-
-#include <nlohmann/json.hpp>
+#include <rapidjson/reader.h>
 
 namespace highwater {
 namespace {
 
-class JsonIndexer {
+// RapidJSON calls this for each value, and stops when it returns false.
+// NOLINTBEGIN(readability-identifier-naming): the names are RapidJSON's
+class JsonIndexer : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonIndexer> {
 public:
-    explicit JsonIndexer(std::string_view text) : at_(text.data()), end_(at_ + text.size()) {
-        constexpr std::size_t bytes_in_token = 8;  // or so
-        tokens_.reserve(std::min(text.size() / bytes_in_token, most_record_values));
+    using Kind = JsonToken::Kind;
+    using Size = rapidjson::SizeType;
+
+    bool Null() { return add(Kind::null, ""); }
+    bool Bool(bool value) { return add(Kind::boolean, value ? "true" : "false"); }
+    bool RawNumber(const char* text, Size size, bool /*copy*/) {
+        return add(Kind::number, {text, size});
+    }
+    bool String(const char* text, Size size, bool /*copy*/) {
+        return add(Kind::string, {text, size});
+    }
+    bool StartObject() { return open(Kind::object); }
+    bool StartArray() { return open(Kind::array); }
+    bool EndObject(Size count) { return close(count, most_object_keys, "keys in a row"); }
+    bool EndArray(Size count) { return close(count, most_list_items, "items in a row"); }
+
+    bool Key(const char* text, Size size, bool /*copy*/) {
+        tokens.push_back({{text, size}, 1, Kind::string});
+        return true;
     }
 
-    Result<std::vector<JsonToken>> index() && {
-        take_word("\xef\xbb\xbf");  // as some editors save it
-        const bool sound = add_value(0);
-        skip_space();
-        if (!sound || at_ != end_)
-            return fail(problem_.empty() ? "it is not valid JSON" : problem_);
-        return std::move(tokens_);
-    }
+    std::vector<JsonToken> tokens;
+    std::string problem = "it is not valid JSON";
 
 private:
-    using Kind = JsonToken::Kind;
-
-    [[nodiscard]] char peek() const { return at_ != end_ ? *at_ : '\0'; }
-
-    bool take(char letter) {
-        if (peek() != letter) return false;
-        ++at_;
-        return true;
-    }
-
-    bool take_word(std::string_view word) {
-        if (!std::string_view(at_, end_).starts_with(word)) return false;
-        at_ += word.size();
-        return true;
-    }
-
-    bool take_digits() {
-        const char* next = at_;
-        while (next != end_ && *next >= '0' && *next <= '9') ++next;
-        return std::exchange(at_, next) != next;
-    }
-
-    void skip_space() {
-        while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
-    }
-
-    bool take_after_space(char letter) {
-        if (take(letter)) return true;
-        skip_space();
-        return take(letter);
-    }
-
     bool refuse(std::size_t limit, std::string_view what) {
-        problem_ = fmt::format("it has over {} {}, which no record has", limit, what);
+        problem = fmt::format("it has over {} {}, which no record has", limit, what);
         return false;
     }
 
-    bool add_token(const char* start, Kind kind) {
-        tokens_.push_back({{start, at_}, 1, kind});
+    bool add(Kind kind, std::string_view text) {
+        if (++values_ > most_record_values) return refuse(most_record_values, "values");
+        tokens.push_back({text, 1, kind});
         return true;
     }
 
-    bool add_value(std::size_t depth) {
-        if (++values_ > most_record_values) return refuse(most_record_values, "values");
-        skip_space();
-        const char* const start = at_;
-        switch (peek()) {
-            case '{':
-                return add_container(Kind::object, depth + 1);
-            case '[':
-                return add_container(Kind::array, depth + 1);
-            case '"':
-                return add_string();
-            case 'n':
-                return take_word("null") && add_token(start, Kind::null);
-            case 't':
-            case 'f':
-                return (take_word("true") || take_word("false")) && add_token(start, Kind::boolean);
-            default:
-                return take_number() && add_token(start, Kind::number);
-        }
+    bool open(Kind kind) {
+        if (open_.size() == deepest_nesting) return refuse(deepest_nesting, "levels of nesting");
+        open_.push_back(tokens.size());
+        return add(kind, "");
     }
 
-    bool take_number() {
-        take('-');
-        if (!take('0') && !take_digits()) return false;
-        if (take('.') && !take_digits()) return false;
-        if (!take('e') && !take('E')) return true;
-        if (!take('+')) take('-');
-        return take_digits();
+    bool close(Size count, std::size_t most, std::string_view what) {
+        if (count > most) return refuse(most, what);
+        tokens[open_.back()].size = static_cast<std::uint32_t>(tokens.size() - open_.back());
+        open_.pop_back();
+        return true;
     }
 
-    // Escapes and UTF-8 are checked when the string is read.
-    bool add_string() {
-        const char* const start = at_;
-        if (!take('"')) return false;
-        Kind kind = Kind::plain_string;
-        for (const char* next = at_; next != end_; ++next) {
-            const auto letter = static_cast<unsigned char>(*next);
-            if (letter == '"') {
-                at_ = next + 1;
-                return add_token(start, kind);
-            }
-            if (letter >= ' ' && letter <= '~' && letter != '\\') continue;
-            if (letter < ' ' || (letter == '\\' && ++next == end_)) return false;
-            kind = Kind::string;
-        }
-        return false;
-    }
-
-    bool add_key() {
-        skip_space();
-        return add_string() && take_after_space(':');
-    }
-
-    bool add_container(Kind kind, std::size_t depth) {
-        if (depth > deepest_nesting) return refuse(deepest_nesting, "levels of nesting");
-        const bool is_object = kind == Kind::object;
-        const char closing = is_object ? '}' : ']';
-        const std::size_t most = is_object ? most_object_keys : most_list_items;
-        const std::size_t own = tokens_.size();
-        add_token(++at_, kind);
-        if (take_after_space(closing)) return true;
-
-        std::size_t count = 0;
-        do {
-            if (++count > most) return refuse(most, is_object ? "keys in a row" : "items in a row");
-            if ((is_object && !add_key()) || !add_value(depth)) return false;
-        } while (take_after_space(','));
-        tokens_[own].size = static_cast<std::uint32_t>(tokens_.size() - own);
-        return take(closing);
-    }
-
-    const char* at_;
-    const char* end_;
-    std::vector<JsonToken> tokens_;
+    std::vector<std::size_t> open_;  // the tokens of the arrays and objects that we are in
     std::size_t values_ = 0;
-    std::string problem_;
 };
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace
 
-std::optional<std::string> JsonToken::string() const {
-    if (kind == Kind::plain_string) return std::string(text.substr(1, text.size() - 2));
-    if (kind != Kind::string) return std::nullopt;
-    const auto parsed = nlohmann::ordered_json::parse(text, nullptr, false);
-    return parsed.is_string() ? std::optional(parsed.get<std::string>()) : std::nullopt;
-}
+Result<std::vector<JsonToken>> index_json(std::string& text) {
+    constexpr unsigned flags = rapidjson::kParseInsituFlag | rapidjson::kParseValidateEncodingFlag |
+                               rapidjson::kParseNumbersAsStringsFlag;
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";  // as some editors save it
+    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
 
-Result<std::vector<JsonToken>> index_json(std::string_view text) {
-    return JsonIndexer(text).index();
+    // The reader takes a zero byte for the end, and looks ahead by up to one UTF-8 character.
+    const std::size_t size = text.size();
+    text.append(3, '\0');
+
+    constexpr std::size_t bytes_in_token = 8;  // or so
+    JsonIndexer indexer;
+    indexer.tokens.reserve(std::min(size / bytes_in_token, most_record_values));
+    rapidjson::InsituStringStream stream(text.data());
+    if (rapidjson::Reader().Parse<flags>(stream, indexer).IsError() || stream.Tell() != size) {
+        return fail(indexer.problem);
+    }
+    return std::move(indexer.tokens);
 }
 
 }  // namespace highwater

@@ -1,8 +1,7 @@
-// Finds the values in a JSON text in one pass, and copies nothing. A job on many nodes has
-// megabytes of records, and building the JSON library's tree of them takes ten times as long.
+// Lists the values of a JSON text, with RapidJSON's reader. A job on many nodes has megabytes of
+// records, and building a tree of them takes several times as long.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,26 +20,17 @@ constexpr std::size_t deepest_nesting = 16;
 // One value. What an array or an object holds follows it directly, and each member of an object is
 // a string and then a value.
 struct JsonToken {
-    enum class Kind : std::uint8_t { null, boolean, number, plain_string, string, array, object };
+    enum class Kind : std::uint8_t { null, boolean, number, string, array, object };
 
-    std::string_view text;   // as it was written; empty for an array or an object
+    std::string_view text;   // without quotes or escapes; empty for an array or an object
     std::uint32_t size = 1;  // in tokens, with all that it holds
-    Kind kind = Kind::null;  // a plain string is ASCII without escapes
+    Kind kind = Kind::null;
 
     [[nodiscard]] const JsonToken* first() const { return this + 1; }
     [[nodiscard]] const JsonToken* next() const { return this + size; }
-
-    // Nothing if it is no string, or has a bad escape or broken UTF-8.
-    [[nodiscard]] std::optional<std::string> string() const;
-
-    // Whether it is the string `name`, which must be plain.
-    [[nodiscard]] bool is(std::string_view name) const {
-        if (kind != Kind::plain_string) return string() == name;
-        return text.size() == name.size() + 2 && text.substr(1, name.size()) == name;
-    }
 };
 
-// The first token is the whole text's value. The tokens point into the text.
-Result<std::vector<JsonToken>> index_json(std::string_view text);
+// The first token is the whole text's value. The tokens point into the text, which is changed.
+Result<std::vector<JsonToken>> index_json(std::string& text);
 
 }  // namespace highwater

@@ -14,7 +14,7 @@ SLURM = """slurmd slurmctld slurmdbd slurm-client slurm-wlm-mysql-plugin slurm-w
     hdf5-tools libslurm-dev munge mariadb-server"""
 TOOLCHAIN = """g++ ccache meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-dev libexpected-dev
     libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev clang scdoc
-    libcereal-dev"""
+    libcereal-dev rapidjson-dev"""
 
 # Real programs whose advice the tests check. One suite is enough for them.
 PROGRAMS = {"bookworm": "default-jre-headless snakemake"}

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "common/record/json.hpp"
-#include "common/record/json_index.hpp"
 #include "common/render/report.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/records.hpp"
@@ -64,22 +63,6 @@ TEST_CASE("a record is read in any order of its keys, and with any spacing") {
               .job.id == 4);
 }
 
-TEST_CASE("the index takes a text for JSON exactly when the JSON library does") {
-    const std::string sound = R"({"a":[1,-0.5e+1,true,null,{},[]], "b" : {"c":"d","e":false}})";
-    constexpr std::string_view letters = "{}[]\",:-+.0e tfn\n\x01";
-    for (std::size_t at = 0; at < sound.size(); ++at) {
-        std::vector<std::string> texts{sound.substr(0, at), std::string(sound).erase(at, 1)};
-        for (const char letter : letters) {
-            texts.push_back(std::string(sound).insert(at, 1, letter));
-            texts.push_back(std::string(sound).replace(at, 1, 1, letter));
-        }
-        for (const std::string& text : texts) {
-            CAPTURE(text);
-            REQUIRE(index_json(text).has_value() == nlohmann::json::accept(text));
-        }
-    }
-}
-
 TEST_CASE("what is unknown is null") {
     const std::string json = to_json(Record{});
     for (const char* key : {"need_bytes", "charged_peak_bytes", "oom_kills", "suggested_mem_mib"}) {
@@ -110,8 +93,10 @@ TEST_CASE("a damaged or newer record is refused with the reason") {
         {head + R"("need_bytes":null,"timeline":[[1e300,0,0,0,0,0,0]]})", "timeline"},
         {head + R"("need_bytes":1.5})", "need_bytes"},
         {head + R"("need_bytes":18446744073709551616})", "need_bytes"},
-        {head + R"("job_name":"\q"})", "job_name"},
-        {head + "\"job_name\":\"\xff\"}", "job_name"},
+        {head + R"("job_name":"\q"})", "not valid JSON"},
+        {head + "\"job_name\":\"\xff\"}", "not valid JSON"},
+        {head + "\"job_name\":\"\xf0", "not valid JSON"},
+        {head + R"("need_bytes":null})" + '\0' + "x", "not valid JSON"},
         {head + R"("need_bytes":null,"timeline":[[1,[0,0,0,0,0,0]]]})", "timeline"},
         {head + R"("need_bytes":null,"timeline":[[1,0]]})", "timeline"},
         {R"("\)", "not valid JSON"},
