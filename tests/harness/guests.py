@@ -131,7 +131,9 @@ class Guest:
                     start_new_session=True,
                 )
             state = dataclasses.asdict(Running(process.pid, port, token))
-            (self.folder / "state.json").write_text(json.dumps(state))
+            # The other guests' tests look at this file at any time.
+            (self.folder / "state.new").write_text(json.dumps(state))
+            (self.folder / "state.new").replace(self.folder / "state.json")
             poll(self.running, f"QEMU to start (see {self.folder}/console.log)", 30, 0.1)
 
     def connect(self) -> Running:
