@@ -19,7 +19,12 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& names, Value& valu
     const std::string name = names.substr(names.rfind(',') + 1);
     const auto store = [&value, parse, name, cure](const std::string& text) {
         const auto parsed = parse(text);
-        if (!parsed) throw CLI::ValidationError(name + " cannot be '" + text + "'; " + cure);
+        if (!parsed) {
+            constexpr std::size_t longest = 80;
+            const std::string shown =
+                text.size() > longest ? text.substr(0, longest) + "..." : text;
+            throw CLI::ValidationError(name + " cannot be '" + shown + "'; " + cure);
+        }
         value = *parsed;
     };
     return command.add_option_function<std::string>(names, store, help);

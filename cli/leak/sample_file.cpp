@@ -5,6 +5,7 @@
 #include <tuple>
 #include "cli/leak/table.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::leak {
 namespace {
