@@ -52,6 +52,8 @@ class Cluster(Shell):
         controller = bool(changed & CONTROLLER_FILES) or "slurmctld" in down
         restart = controller or bool(changed - {EPILOG} or dropped or down)
         units = DAEMONS if controller else SLURMDS
+        if (restart or changed) and not down:
+            self._await_epilogs()
         if restart:
             self._stop(units)
         for path in changed:
@@ -62,6 +64,11 @@ class Cluster(Shell):
             self.run(f"rm -f /var/log/slurm/slurmd-*.log {' '.join(dropped)}")
             self.run(f"systemctl start {units}")
             self._await_nodes()
+
+    def _await_epilogs(self) -> None:
+        """An Epilog that is killed with its slurmd has failed, and Slurm then drains the node."""
+        wait = 'while [ "$(squeue -h -t COMPLETING)" ]; do sleep 1; done'
+        self.run(f"timeout 90 sh -c '{wait}'", check=False)
 
     def _daemons_down(self) -> set[str]:
         states = self.run(f"systemctl is-active {DAEMONS}", check=False).stdout.split()
