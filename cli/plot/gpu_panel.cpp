@@ -82,7 +82,7 @@ double draw_gpu_panel(svg::Svg& svg, const std::vector<GpuUse>& gpus, WallTime s
 
     const auto drawn = gpus_to_draw(gpus);
     double row = base + 42;
-    for (std::size_t at = 0; at < drawn.size(); ++at, row += gpu_legend_row) {
+    for (std::size_t at = 0; at < drawn.size(); ++at) {
         const std::string_view colour = gpu_colours.at(at);
         draw_legend_entry(svg, {left, row}, gpu_legend_text(*drawn[at]),
                           fmt::format(R"(fill="{}")", colour));
@@ -98,6 +98,7 @@ double draw_gpu_panel(svg::Svg& svg, const std::vector<GpuUse>& gpus, WallTime s
         if (points.size() > 1) {
             svg.path(points, fmt::format(R"(stroke="{}" stroke-width="2")", colour));
         }
+        row += gpu_legend_row;
     }
     if (drawn.size() == gpus.size()) return row;
     svg.text({left, row}, "and " + counted(gpus.size() - drawn.size(), "emptier card"), quiet);

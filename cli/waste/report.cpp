@@ -18,8 +18,7 @@ std::string jobs_text(std::uint64_t count) {
 
 // For example "12.0 of 100 CPU-hours were idle (12%)".
 std::string idle_hours_text(const DeviceHours& hours, std::string_view unit) {
-    const std::string unknown =
-        fmt::format("{} {} have no figures", amount_text(hours.unmeasured), unit);
+    std::string unknown = fmt::format("{} {} have no figures", amount_text(hours.unmeasured), unit);
     if (!hours.known()) return unknown;
     return fmt::format("{} of {} {} were idle ({}){}", amount_text(hours.idle()),
                        amount_text(hours.measured), unit,

@@ -21,7 +21,7 @@ std::string lasted_text(Microseconds time) {
 std::string cpu_text(const Run& run, const RunStep* step) {
     const auto& use = step != nullptr ? step->cpu : run.cpu;
     if (!use) return {};
-    const std::string time = lasted_text(use->time) + " of CPU time";
+    std::string time = lasted_text(use->time) + " of CPU time";
     if (use->elapsed <= 0ms) return time;
 
     std::string text = fmt::format("{:.2f} CPUs busy on average",
