@@ -52,23 +52,19 @@ class Cluster(Shell):
         controller = bool(changed & CONTROLLER_FILES) or "slurmctld" in down
         restart = controller or bool(changed - {EPILOG} or dropped or down)
         units = DAEMONS if controller else SLURMDS
-        if (restart or changed) and not down:
-            self._await_epilogs()
         if restart:
             self._stop(units)
         for path in changed:
-            self.write(path, files[path], 0o755 if files[path].startswith("#!") else 0o644)
+            # The last site's Epilog may still be running, and bash reads a script as it goes.
+            self.write(f"{path}.new", files[path], 0o755 if files[path].startswith("#!") else 0o644)
+        if changed:
+            self.run(" && ".join(f"mv {path}.new {path}" for path in changed))
         if restart:
             self.write(CONFIGURED, json.dumps(list(files)))
             self._await_database()
             self.run(f"rm -f /var/log/slurm/slurmd-*.log {' '.join(dropped)}")
             self.run(f"systemctl start {units}")
             self._await_nodes()
-
-    def _await_epilogs(self) -> None:
-        """An Epilog that is killed with its slurmd has failed, and Slurm then drains the node."""
-        wait = 'while [ "$(squeue -h -t COMPLETING)" ]; do sleep 1; done'
-        self.run(f"timeout 90 sh -c '{wait}'", check=False)
 
     def _daemons_down(self) -> set[str]:
         states = self.run(f"systemctl is-active {DAEMONS}", check=False).stdout.split()
