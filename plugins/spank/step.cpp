@@ -10,7 +10,6 @@
 #include "common/record/json.hpp"
 #include "common/sampler/wire.hpp"
 #include "common/slurm/file_pattern.hpp"
-#include "common/slurm/job_variables.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/option_passing.hpp"
 #include "plugins/spank/signal_processes.hpp"
@@ -97,6 +96,7 @@ void Step::note_working_folder(spank_t spank) {
 
 // This runs in the task's own process, just before its exec.
 void Step::prepare_task(spank_t spank) const {
+    time_limit_.note_in_task(spank);
     if (restart_count_) restart_count_->export_identity(spank, context_.recording.job);
     if (active_ && output_ && item<int>(spank, S_TASK_ID) == 0) output_->hand_over_stream();
 }
@@ -122,8 +122,6 @@ void Step::task_exited(spank_t spank) {
 
     // Slurm has by now put these in the environment itself.
     if (restart_count_) context_.recording.job.restart_count = BatchRestartCount::read(spank);
-    context_.recording.job.time_limit = time_limit_between(
-        job_number(spank, "SLURM_JOB_START_TIME"), job_number(spank, "SLURM_JOB_END_TIME"));
     if (options_.report_file) user_name_ = job_variable(spank, "SLURM_JOB_USER");
 
     if (const auto status = item<int>(spank, S_TASK_EXIT_STATUS)) {
@@ -178,7 +176,7 @@ void Step::report_end() {
         return;
     }
     own_record_->job.restart_count = context_.recording.job.restart_count;
-    own_record_->job.time_limit = context_.recording.job.time_limit;
+    own_record_->job.time_limit = time_limit_.value();
     own_record_->steps.front().ending = ending_;
 
     // srun returns as soon as this hook does, and a report on the job must not miss this step.

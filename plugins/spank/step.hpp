@@ -7,6 +7,7 @@
 #include "plugins/spank/job_output.hpp"
 #include "plugins/spank/options.hpp"
 #include "plugins/spank/step_context.hpp"
+#include "plugins/spank/time_limit.hpp"
 
 namespace highwater {
 
@@ -42,6 +43,7 @@ private:
     bool batch_step_reports_ = false;
     bool only_if_it_matters_ = false;  // the report comes from the site's report=wasteful
     std::optional<BatchRestartCount> restart_count_;
+    TimeLimit time_limit_;
     std::shared_ptr<JobOutput> output_;  // only for a warning, or a report to a stream
 
     // For the report's file.
