@@ -7,7 +7,6 @@ namespace highwater {
 namespace {
 
 // RapidJSON calls this for each value, and stops when it returns false.
-// NOLINTBEGIN(readability-identifier-naming): the names are RapidJSON's
 class JsonIndexer : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonIndexer> {
 public:
     using Kind = JsonToken::Kind;
@@ -62,7 +61,6 @@ private:
     std::vector<std::size_t> open_;  // the tokens of the arrays and objects that we are in
     std::size_t values_ = 0;
 };
-// NOLINTEND(readability-identifier-naming)
 
 }  // namespace
 

@@ -141,7 +141,6 @@ struct AccountingStats {
     unsigned is_running;
 };
 
-// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's
 extern "C" {
 
 Status nvmlInit_v2() {
@@ -262,4 +261,3 @@ Status nvmlDeviceGetAccountingStats(Handle card, unsigned pid, AccountingStats* 
     return not_found;
 }
 }
-// NOLINTEND(readability-identifier-naming)
