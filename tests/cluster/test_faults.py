@@ -11,7 +11,7 @@ from harness.host import poll
 from harness.processes import helpers_of, thread_count
 from harness.sites import OVER_MEMORY_KILL
 
-ALSO_ON_V1 = {"mmap-lock", "helper-stopped"}
+ALSO_ON_V1 = {"mmap-lock", "helper-stopped", "helper-killed"}
 DEAR = {"5000-processes", "300-sstats"}
 
 
@@ -25,7 +25,12 @@ def guests_for(name: str) -> list[str]:
 def each_fault() -> list[object]:
     return [
         pytest.param(
-            name, marks=[pytest.mark.site(fault.site), pytest.mark.guests(*guests_for(name))]
+            name,
+            marks=[
+                pytest.mark.site(fault.site),
+                pytest.mark.guests(*guests_for(name)),
+                *([pytest.mark.slow] if name == "300-sstats" else []),  # a test of load: 4 minutes
+            ],
         )
         for name, fault in FAULTS.items()
     ]
