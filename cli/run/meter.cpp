@@ -153,7 +153,10 @@ Clock::time_point Meter::run_due_work() {
     // One dear sample must not leave us blind until it has been paid for.
     const auto fair =
         std::chrono::ceil<Microseconds>(std::min(cost, sample_cost_) / sampling_share);
-    return std::max(now + wait, std::min(budget_.affords_at(), now + fair));
+    const auto due = std::max(now + wait, std::min(budget_.affords_at(), now + fair));
+
+    // However dear samples are, a short command gets some. A long one pays for a dozen more.
+    return std::min(due, now + std::max<Clock::duration>(usual_gap, (now - began_) / 3));
 }
 
 void Meter::finish_task(const Outcome& outcome) {

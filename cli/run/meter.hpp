@@ -59,6 +59,7 @@ private:
     Bytes charged_shared_;  // and that the job's cgroup had
     std::optional<Ending> ending_;
     WallTime started_ = wall_now();
+    Clock::time_point began_ = Clock::now();
 
     Pace pace_;
     Budget budget_;

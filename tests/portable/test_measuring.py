@@ -44,6 +44,14 @@ def test_the_need_is_right_beside_a_stranger(name: str) -> None:
     assert "in the command's own processes" in result.stderr
 
 
+def test_a_short_command_is_sampled_though_samples_are_dear() -> None:
+    script = """for _ in {1..300}; do sleep 600 & done; idle=$(jobs -p)
+        for n in 1 2 3; do burn hold 60 ready up$n await go & done
+        burn await up1 await up2 await up3 sleep $((SECONDS + 1)); touch go; kill $idle; wait"""
+    highwater("run", "-o", "record.json", "bash", "-c", script)
+    assert json.loads(Path("record.json").read_text())["need_low_bytes"] >= 180 << 20
+
+
 def test_the_record_is_one_that_show_and_plot_read() -> None:
     report = highwater("run", "-o", "%j-%%.json", "burn", "hold", "50", "sleep", "0.5").stderr
     record = json.loads(Path("0-%.json").read_text())
