@@ -90,7 +90,11 @@ private:
 
     [[nodiscard]] FoundJob on_node(FoundRecord found) const {
         FoundJob job = job_from_records({std::move(found.record)}, Origin::node, found.path, site_);
-        if (found.live) job.run.ending = RunEnding::running;
+        if (found.live) {
+            job.run.ending = RunEnding::running;
+            auto& allocation = job.run.allocation;  // its checkpoint can be half a minute old
+            if (allocation.started) allocation.elapsed = wall_now() - *allocation.started;
+        }
         job.advice = advise(job.run, job.policy);
         return job;
     }
