@@ -44,7 +44,7 @@ def test_the_need_is_right_beside_a_stranger(name: str) -> None:
     assert "in the command's own processes" in result.stderr
 
 
-def test_a_short_command_is_sampled_though_samples_are_dear() -> None:
+def test_a_peak_of_several_processes_is_seen_among_hundreds() -> None:
     script = """for _ in {1..300}; do sleep 600 & done; idle=$(jobs -p)
         for n in 1 2 3; do burn hold 60 ready up$n await go & done
         burn await up1 await up2 await up3 sleep $((SECONDS + 1)); touch go; kill $idle; wait"""
