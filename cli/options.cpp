@@ -7,8 +7,14 @@
 #include <set>
 
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::cli {
+
+void refuse_value(std::string_view name, std::string_view text, std::string_view cure) {
+    throw CLI::ValidationError(
+        fmt::format("{} cannot be '{}'; {}", name, shortened(text, 80, Charset::utf8), cure));
+}
 
 CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional<std::string>& text,
                       const std::string& help) {
@@ -51,7 +57,7 @@ CLI::Option* add_when(CLI::App& command, const std::string& names, const std::st
         if (text.ends_with('m') && parse_when(text + "in", now)) {
             cure = fmt::format("write {}in for minutes, or give months in days, such as 30d", text);
         }
-        throw CLI::ValidationError(fmt::format("{} cannot be '{}'; {}", name, text, cure));
+        refuse_value(name, text, cure);
     };
     return command.add_option_function<std::string>(names, take, help)->type_name("WHEN");
 }

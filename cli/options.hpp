@@ -12,19 +12,17 @@
 
 namespace highwater::cli {
 
-// `parse` returns nothing for a bad value, and the error is then "NAME cannot be 'TEXT'; CURE".
+// Throws "NAME cannot be 'TEXT'; CURE", with a long text cut short.
+[[noreturn]] void refuse_value(std::string_view name, std::string_view text, std::string_view cure);
+
+// `parse` returns nothing for a bad value.
 template <class Value, class Parse>
 CLI::Option* add_parsed(CLI::App& command, const std::string& names, Value& value,
                         const std::string& help, Parse parse, const std::string& cure) {
     const std::string name = names.substr(names.rfind(',') + 1);
     const auto store = [&value, parse, name, cure](const std::string& text) {
         const auto parsed = parse(text);
-        if (!parsed) {
-            constexpr std::size_t longest = 80;
-            const std::string shown =
-                text.size() > longest ? text.substr(0, longest) + "..." : text;
-            throw CLI::ValidationError(name + " cannot be '" + shown + "'; " + cure);
-        }
+        if (!parsed) refuse_value(name, text, cure);
         value = *parsed;
     };
     return command.add_option_function<std::string>(names, store, help);

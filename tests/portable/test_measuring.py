@@ -92,3 +92,10 @@ def test_doctor_says_what_works_without_the_plugins() -> None:
     assert result.returncode == 0, result.stdout
     assert "'highwater run' measures" in result.stdout
     assert "this build" not in result.stdout
+
+
+@pytest.mark.parametrize("call", ["backtest --since", "top --interval"])
+def test_a_long_bad_value_is_not_echoed_whole(call: str) -> None:
+    result = highwater(*call.split(), "x" * 16_000)
+    assert result.returncode == 2
+    assert f"cannot be '{'x' * 80}...'; give" in result.stderr
