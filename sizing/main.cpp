@@ -1,8 +1,11 @@
-// highwater-sizing talks to slurmctld and slurmdbd for the plugins, which start it as one of:
+// highwater-sizing talks to slurmctld and slurmdbd for the plugins, which start it as one of these.
+// slurmstepd passes on no environment, so it adds its SLURM_CONF as a last word.
 //
-//   retry JOB UID GID NODE NAME killed|failed OPTION SHARE ADVISED POLICY RETRIES SLURM_CONF
+//   retry JOB UID GID NODE NAME killed|failed|out-of-time OPTION SHARE ADVISED POLICY RETRIES
 //       From slurmstepd. Writes a line for the log to descriptor 3 once slurmctld has answered, and
 //       ends when it has seen to the job's output too.
+//   time-left JOB
+//       From slurmstepd. Writes the seconds until the job's time limit to descriptor 3, if known.
 //   choose NAME NODES CPUS TASKS OPTION
 //       From sbatch. Prints the size and then a line for the user, or only why there is no size.
 
@@ -28,19 +31,34 @@ using Words = std::span<const char* const>;
 
 std::uint32_t number_in(const char* word) { return parse_number<std::uint32_t>(word).value(); }
 
-int run_retry(Words words) {
-    constexpr int report = 3;
-    constexpr unsigned seconds_for_output = 30;
-    if (!detach(report, "highwater-retry") || fcntl(report, F_SETFD, FD_CLOEXEC) != 0) return 1;
+constexpr int report = 3;
+
+bool leave_slurmstepd(Words words) {
     alarm(static_cast<unsigned>(longest_retry / 1s));
-    if (*words[11] != '\0') setenv("SLURM_CONF", words[11], 1);
+    if (*words.back() != '\0') setenv("SLURM_CONF", words.back(), 1);
+    return detach(report, "highwater-retry") && fcntl(report, F_SETFD, FD_CLOEXEC) == 0;
+}
+
+Trouble trouble_in(std::string_view word) {
+    if (word == "killed") return Trouble::killed;
+    return word == "out-of-time" ? Trouble::out_of_time : Trouble::failed;
+}
+
+int run_time_left(Words words) {
+    const auto left = leave_slurmstepd(words) ? time_left(number_in(words[0])) : std::nullopt;
+    return left && write_all(report, std::to_string(left->count()), "the report") ? 0 : 1;
+}
+
+int run_retry(Words words) {
+    constexpr unsigned seconds_for_output = 30;
+    if (!leave_slurmstepd(words)) return 1;
 
     const Outcome outcome = retry({.id = number_in(words[0]),
                                    .uid = number_in(words[1]),
                                    .gid = number_in(words[2]),
                                    .node = words[3],
                                    .name = words[4],
-                                   .killed = std::string_view(words[5]) == "killed",
+                                   .trouble = trouble_in(words[5]),
                                    .asked = memory_options_in({words[6]}).at(0),
                                    .share = parse_size(words[7]).value(),
                                    .advised = parse_size(words[8]).value(),
@@ -77,6 +95,7 @@ int main(int count, char** arguments) try {
     const Words words(arguments, static_cast<std::size_t>(count));
     const std::string_view role = count > 1 ? words[1] : "";
     if (role == "retry" && count == 14) return run_retry(words.subspan(2));
+    if (role == "time-left" && count == 4) return run_time_left(words.subspan(2));
     if (role == "choose" && count == 7) return run_choose(words.subspan(2));
     std::fputs("highwater-sizing " HIGHWATER_VERSION " is run by the plugins of that version.\n",
                stderr);

@@ -109,6 +109,10 @@ Result<bool> requeue_with(const ScontrolRecord& job, const TroubledRun& run,
     if (!requeued && !says(requeued.error(), "pending")) return fail(requeued.error());
 
     const auto pending = show_job(facts.id);
+    if (pending && has_timed_out(*pending) && !has_timed_out(job) &&
+        pending->number("Restarts") == facts.restart_count) {
+        return requeue_with(*pending, run, asked, option);  // It timed out while we were asking.
+    }
     if (pending &&
         (pending->number("Restarts") == facts.restart_count || (can_tell && is_raised(*pending)))) {
         return false;
@@ -139,7 +143,8 @@ Outcome retry(const TroubledRun& run) {
     const auto asked = shows_request(*job, run) ? request_of(*job, run.asked.per) : run.asked;
     if (!asked || !(is_running(*job) || has_timed_out(*job))) return {};
     const bool raised_already = asked->per == run.asked.per && asked->size > run.asked.size;
-    const bool called_for = run.killed ? policy.wanted() : asked->size < policy.before;
+    const bool killed = run.trouble == Trouble::killed;
+    const bool called_for = killed ? policy.wanted() : asked->size < policy.before;
     if (raised_already || !called_for) return {};
 
     const auto next = next_request_of(*job, run, *asked, policy);
@@ -153,12 +158,21 @@ Outcome retry(const TroubledRun& run) {
     if (requeued && !*requeued) return {};
 
     if (requeued && !policy.appends) output.keep_as_run = job->number("Restarts").value_or(0) + 1;
-    const char* const failure = has_timed_out(*job) ? "timed out" : "failed";
+    const bool timed_out = run.trouble == Trouble::out_of_time || has_timed_out(*job);
+    const char* const failure = timed_out ? "timed out" : "failed";
     return {fmt::format("job {} on {} {} with {}, and {}", id_of(*job), run.node,
-                        run.killed ? "ran out of memory" : failure, option_text(*asked),
+                        killed ? "ran out of memory" : failure, option_text(*asked),
                         requeued ? "will run again with " + option_text(*next)
                                  : "will not run again, as " + requeued.error().message),
             std::move(output)};
+}
+
+std::optional<std::chrono::seconds> time_left(std::uint32_t job) {
+    const auto shown = show_job(job, 0s);
+    const auto end = shown ? shown->number("EndTime") : std::nullopt;
+    if (!end || shown->word("JobState") != "RUNNING") return std::nullopt;
+    const auto left = WallTime(std::chrono::seconds(*end)) - wall_now();
+    return std::max(0s, std::chrono::floor<std::chrono::seconds>(left));
 }
 
 }  // namespace highwater

@@ -11,6 +11,8 @@
 
 namespace highwater {
 
+enum class Trouble { killed, failed, out_of_time };
+
 // What one of the job's slurmstepds knows of a run that has gone wrong.
 struct TroubledRun {
     std::uint32_t id = 0;
@@ -18,11 +20,11 @@ struct TroubledRun {
     gid_t gid = 0;
     std::string node;
     std::string name;
-    bool killed = false;  // for memory; otherwise its script has failed in some other way
-    MemoryOption asked;   // as far as the node can tell the form
-    Bytes share;          // of this node's memory
-    Bytes advised;        // in the form of `asked`
-    RetryPolicy policy;   // the job's comment may add to it
+    Trouble trouble = Trouble::failed;
+    MemoryOption asked;  // as far as the node can tell the form
+    Bytes share;         // of this node's memory
+    Bytes advised;       // in the form of `asked`
+    RetryPolicy policy;  // the job's comment may add to it
     unsigned most_retries = 0;
 };
 
@@ -34,5 +36,8 @@ struct Outcome {
 // Reads the limits as root, since a site may keep them private. Then it becomes the job's owner for
 // good, and changes the job with that user's rights.
 Outcome retry(const TroubledRun& run);
+
+// Until a running job's time limit. Missing if slurmctld does not say, or the job is suspended.
+std::optional<std::chrono::seconds> time_left(std::uint32_t job);
 
 }  // namespace highwater

@@ -130,13 +130,14 @@ Sizing PastRuns::size(const std::string& family, const JobShape& shape,
             sizing.failed_with = run.request;
         }
     }
+    const std::uint32_t units = request.per == Per::cpu ? shape.cpus_per_node() : 1;
     sizing.runs = needs.size();
+    sizing.too_small = sizing.largest > request.size * units;
     const bool few = needs.size() < fewest;
     if (needs.empty() || (few && any_idle)) return sizing;
 
     const auto median = needs.begin() + std::ssize(needs) / 2;
     std::ranges::nth_element(needs, median);
-    const std::uint32_t units = request.per == Per::cpu ? shape.cpus_per_node() : 1;
     const Bytes on_node =
         few ? sizing.largest * 3 + gib(1)
             : with_margin(sizing.largest, *median, request.size * units, needs.size());

@@ -50,12 +50,13 @@ struct Sizing {
     std::size_t runs = 0;
     Bytes largest;                          // of their needs
     std::optional<Bytes> failed_with = {};  // a request that keeps the size up
+    bool too_small = false;                 // one of the runs would not have fitted in the request
 };
 
 class PastRuns {
 public:
-    static constexpr std::size_t fewest =
-        3;  // for the full rule; with fewer, only a gross excess is cut
+    // For the full rule. With fewer runs, only a gross excess is cut.
+    static constexpr std::size_t fewest = 3;
     static constexpr std::size_t latest = 200;  // that count, of each kind
 
     // Takes runs from the oldest to the newest.

@@ -7,9 +7,13 @@
 namespace highwater {
 
 std::string sizing_text(const Sizing& sizing, const MemoryOption& request) {
-    if (sizing.runs < PastRuns::fewest && sizing.option == request) {
-        return fmt::format("{} stands, with {} of the {} completed runs that it takes to lower it",
-                           option_text(request), sizing.runs, PastRuns::fewest);
+    if (sizing.too_small && sizing.option == request) {
+        return fmt::format("{} stands, and may be too little: an earlier run called for {} a node",
+                           option_text(request), size_text(sizing.largest));
+    }
+    if (sizing.runs == 0 && sizing.option == request) {
+        return fmt::format("{} stands, as no run of this name and shape has completed yet",
+                           option_text(request));
     }
     std::string evidence = fmt::format("{} run{} that would have fitted in {}", sizing.runs,
                                        sizing.runs == 1 ? "" : "s", size_text(sizing.largest));
@@ -18,7 +22,8 @@ std::string sizing_text(const Sizing& sizing, const MemoryOption& request) {
             fmt::format(" and one that failed with {}", mem_option_text(*sizing.failed_with));
     }
     if (sizing.option == request) {
-        return fmt::format("{} stands, after {}", option_text(request), evidence);
+        return fmt::format("{} stands, as a safe size would save too little, going by {}",
+                           option_text(request), evidence);
     }
     return fmt::format("{} in place of {}, from {}", option_text(sizing.option),
                        mem_option_text(request.size), evidence);

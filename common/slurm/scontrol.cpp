@@ -39,8 +39,10 @@ std::optional<std::uint32_t> ScontrolRecord::number(std::string_view key) const 
 }
 
 Result<std::vector<std::string>> scontrol(std::vector<std::string> words) {
-    words.insert(words.begin(), {"scontrol", "--all"});                     // hidden partitions too
-    return output_lines({std::move(words), 1min, {"SLURM_BITSTR_LEN=0"}});  // all of a task list
+    words.insert(words.begin(), {"scontrol", "--all"});  // hidden partitions too
+
+    // Lists of tasks are to be printed whole, and times in seconds.
+    return output_lines({std::move(words), 1min, {"SLURM_BITSTR_LEN=0", "SLURM_TIME_FORMAT=%s"}});
 }
 
 bool is_transient(const Error& error) {

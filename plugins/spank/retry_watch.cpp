@@ -11,6 +11,7 @@
 #include "common/advice/suggestion.hpp"
 #include "common/base/environment.hpp"
 #include "common/base/orphan.hpp"
+#include "common/base/text.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/retry.hpp"
@@ -23,11 +24,17 @@ constexpr Milliseconds count_interval = 2s;
 // Most programs end by themselves just after a kill, and may clean up. One that hangs does not.
 constexpr Milliseconds grace_after_kill = 5s;
 
+// Slurm records a timeout, and tells the job's dependants, before any node hears of it. So a job
+// that was lowered is requeued just before its limit. No limit is shorter than a minute.
+constexpr Milliseconds first_look_at_limit = 30s;
+constexpr Milliseconds ahead_of_limit = 15s;
+constexpr Milliseconds pause_if_limit_is_unknown = 30s;
+
 constexpr Milliseconds output_patience = 10s;
 constexpr Milliseconds retry_patience = longest_retry + 1min;
 
-// Returns what the program has for the log, which is nothing if it had nothing to do.
-Result<std::string> run_retry(std::vector<std::string> arguments) {
+// Returns what the program reports, which is nothing if it had nothing to do.
+Result<std::string> run_sizing(std::vector<std::string> arguments) {
     constexpr int report_descriptor = 3;
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_call("make a pipe for", HIGHWATER_SIZING);
@@ -65,7 +72,9 @@ public:
         : step_(std::move(step)),
           policy_(policy),
           policy_may_be_in_comment_(policy_may_be_in_comment),
-          most_retries_(most_retries) {}
+          most_retries_(most_retries) {
+        if (step_.is_batch() && is_lowered()) look_at_limit_ = Clock::now() + first_look_at_limit;
+    }
 
     void find_cgroup(pid_t task) {
         const auto cgroups = CgroupFinder().step_of(task, step_.recording.step);
@@ -82,18 +91,20 @@ public:
     Wakeup watch() {
         if (done_) return {};
         count_kills();
+        if (!first_kill_ && is_out_of_time()) retry_if_called_for("out-of-time");
         if (!first_kill_) return {Clock::now() + count_interval};
         if (Clock::now() < *first_kill_ + grace_after_kill)
             return {*first_kill_ + grace_after_kill};
-        retry_if_called_for(false);
+        retry_if_called_for();
         return {};
     }
 
-    void retry_if_called_for(bool script_failed) {
+    // `failure` is highwater-sizing's word for what else than a kill has gone wrong, if anything.
+    void retry_if_called_for(const char* failure = nullptr) {
         const JobFacts& job = step_.recording.job;
         const MemoryOption asked = *job.option();
-        const bool may_be_lowered = asked.size < policy_.before || policy_may_be_in_comment_;
-        if (done_ || !(first_kill_ || (script_failed && may_be_lowered))) return;
+        const bool may_be_lowered = is_lowered() || policy_may_be_in_comment_;
+        if (done_ || !(first_kill_ || (failure != nullptr && may_be_lowered))) return;
         done_ = true;
 
         const auto record = first_kill_ ? StepMonitor::of_this_step().record() : std::nullopt;
@@ -101,10 +112,10 @@ public:
             must_explain_ = policy_.grows;
             return;
         }
-        const auto report = run_retry(
+        const auto report = run_sizing(
             {HIGHWATER_SIZING, "retry", std::to_string(job.id), std::to_string(step_.user.uid),
              std::to_string(step_.user.gid), job.node, job.name.value_or(""),
-             first_kill_ ? "killed" : "failed", option_text(asked), mem_option_text(*job.requested),
+             first_kill_ ? "killed" : failure, option_text(asked), mem_option_text(*job.requested),
              mem_option_text(advised_size(record, asked.per)), policy_word(policy_),
              std::to_string(most_retries_), slurm_conf_});
         if (!report)
@@ -116,6 +127,20 @@ public:
     bool must_explain() { return must_explain_.exchange(false); }
 
 private:
+    [[nodiscard]] bool is_lowered() const {
+        return step_.recording.job.option()->size < policy_.before;
+    }
+
+    // slurmctld is asked again when the time has come, since a limit can be extended.
+    bool is_out_of_time() {
+        if (!look_at_limit_ || Clock::now() < *look_at_limit_) return false;
+        const auto answer = run_sizing(
+            {HIGHWATER_SIZING, "time-left", std::to_string(step_.recording.job.id), slurm_conf_});
+        const auto left = parse_duration(answer.value_or(""));
+        look_at_limit_ = Clock::now() + (left ? *left - ahead_of_limit : pause_if_limit_is_unknown);
+        return left && *left <= ahead_of_limit;
+    }
+
     // Whether the limit was one that the step's srun set below the job's.
     [[nodiscard]] bool hit_own_limit(const std::optional<Record>& record) const {
         const StepRequest& request = step_.recording.request;
@@ -134,6 +159,7 @@ private:
     std::unique_ptr<Cgroup> cgroup_;
     std::uint64_t earlier_kills_ = 0;  // if the cgroup is left over from an earlier run
     std::optional<Clock::time_point> first_kill_;
+    std::optional<Clock::time_point> look_at_limit_;
     bool done_ = false;
     std::atomic<bool> must_explain_ = false;
 };
@@ -173,7 +199,7 @@ void RetryWatch::task_exited(spank_t spank) {
     worker_.call(
         [own = state_, at_once = !is_batch_] {
             own->count_kills();
-            if (at_once) own->retry_if_called_for(false);
+            if (at_once) own->retry_if_called_for();
         },
         retry_patience);
     if (state_->must_explain()) {
@@ -184,8 +210,8 @@ void RetryWatch::task_exited(spank_t spank) {
 }
 
 void RetryWatch::step_ends() {
-    worker_.call([own = state_, failed = script_failed_] { own->retry_if_called_for(failed); },
-                 retry_patience);
+    const char* const failure = script_failed_ ? "failed" : nullptr;
+    worker_.call([own = state_, failure] { own->retry_if_called_for(failure); }, retry_patience);
 }
 
 }  // namespace highwater

@@ -1,5 +1,5 @@
 // Watches one step of a job that may have to run again, and starts highwater-sizing when the step
-// has had an OOM kill, or when the script of a job that was lowered has failed.
+// has had an OOM kill, or when a job that was lowered has failed or is about to time out.
 //
 // It goes by the count of kills in the step's cgroup, as Slurm does. So it needs neither the
 // sampler nor the state folder. A step that has cause for a retry does not end until slurmctld has

@@ -1,5 +1,6 @@
 // --mem-auto: which runs belong together, and what they call for.
 #include "common/advice/sizing.hpp"
+#include "common/render/sizing_text.hpp"
 #include "common/slurm/past_runs.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/cli/rows.hpp"
@@ -44,6 +45,19 @@ TEST_CASE("the request stands with too little history, or too little to gain") {
     CHECK(granted(runs_needing({100, 100}), 2000) == mib(2000));
     CHECK(granted(runs_needing({1500, 1500, 1500}), 2000) == mib(2000));
     CHECK(granted(runs_needing({100, 100, 3000}), 2000) == mib(2000));
+}
+
+TEST_CASE("the user is told why a request stands") {
+    const auto said = [](const std::vector<std::uint64_t>& needs, Per per = Per::node) {
+        const JobShape shape{1, 2};
+        const MemoryOption request{per, mib(2000)};
+        return sizing_text(runs_needing(needs, shape).size("align", shape, request), request);
+    };
+    CHECK(mentions(said({}), "no run of this name and shape"));
+    CHECK(mentions(said({100, 100}), "would save too little, going by 2 runs"));
+    CHECK(mentions(said({1500, 1500, 1500}), "would save too little, going by 3 runs"));
+    CHECK(mentions(said({100, 100, 3000}), "may be too little"));
+    CHECK(mentions(said({100, 100, 3000}, Per::cpu), "would save too little"));
 }
 
 TEST_CASE("one or two runs cut a request only if that halves it") {
