@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.kernels import GIVEN_KERNEL
 from harness.real_pace import MACHINES
 
 # The oldest kind of cgroup has the least evidence, and the other guests all have a newer kernel.
@@ -9,5 +10,6 @@ IN_BRIEF = "6.1-v1"
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    kernels = [IN_BRIEF] if metafunc.config.getoption("brief") else list(MACHINES)
+    brief = metafunc.config.getoption("brief") and not GIVEN_KERNEL
+    kernels = [IN_BRIEF] if brief else list(MACHINES)
     metafunc.parametrize("kernel", kernels, scope="module")

@@ -104,7 +104,7 @@ class TestFiles:
 
 
 @pytest.mark.slow
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 def test_a_writer_to_a_slow_nfs_server_gets_room_for_its_dirty_pages(cluster: Cluster) -> None:
     def with_server_stalled(option: str) -> Job:
         file = f"{NFS}/$SLURM_JOB_ID"
@@ -180,7 +180,7 @@ class TestRunsThatWereCutShort:
         assert job.step("0").mib("MaxRSS") == about(80)
 
 
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 def test_a_job_killed_because_the_node_ran_out_keeps_its_request(cluster: Cluster) -> None:
     script = "exec burn ready up await go hold 150"
     job = cluster.sbatch(
@@ -213,7 +213,7 @@ def test_the_advice_allows_for_a_limit_below_the_request(cluster: Cluster) -> No
 
 
 @pytest.mark.site(dataclasses.replace(reruns.SITE, cgroup={"AllowedRAMSpace": "120"}))
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 @concurrent
 def test_the_warning_and_the_advice_come_before_the_throttling(cluster: Cluster) -> None:
     job = cluster.sbatch(
@@ -330,7 +330,7 @@ class TestAllTheEvidence:
         assert [run["job"] for run in listed] == [f"{array.id}_40", f"{array.id}_41"]
         assert "--clusters" in refusal(cluster, f"highwater advise -M elsewhere {small.id}")
 
-    @pytest.mark.guests("24.11-v2")
+    @pytest.mark.guests("newer")
     def test_a_run_is_found_by_its_sluid(self, cluster: Cluster) -> None:
         job = cluster.sbatch("burn hold 20")
         job.sacct()
@@ -340,7 +340,7 @@ class TestAllTheEvidence:
 
 
 @pytest.mark.site(stock("cgroup"))
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @concurrent
 def test_a_stock_figure_that_is_cache_never_raises_the_request(cluster: Cluster) -> None:
     script = "exec burn hold 20 write f 150 sleep 7"

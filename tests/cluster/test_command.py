@@ -28,7 +28,7 @@ printf '%s\\n' "$HIGHWATER_NEED_BYTES" "$HIGHWATER_OOM_VICTIMS" "files:$(ls)"
 SITE = dataclasses.replace(TWO_NODES, epilog=EPILOG)
 ON_A_LOGIN_NODE = "SLURMD_NODENAME=login "  # which has no state folder
 
-pytestmark = [pytest.mark.guests("22.05-v2", "24.11-v2"), pytest.mark.site(SITE)]
+pytestmark = [pytest.mark.guests("22.05-v2", "newer"), pytest.mark.site(SITE)]
 as_owner_and_root = pytest.mark.parametrize("user", ["user1", "root"])
 
 

@@ -162,7 +162,7 @@ def spank_with(plugin: str) -> Site:
     "name",
     [
         at_site("contain", CONTAIN),
-        at_site("RunInJob", Site(slurm={"PrologFlags": "contain,RunInJob"}), "24.11-v2"),
+        at_site("RunInJob", Site(slurm={"PrologFlags": "contain,RunInJob"}), "newer"),
         at_site(
             "contain_spank",
             Site(
@@ -173,11 +173,11 @@ def spank_with(plugin: str) -> Site:
                 },
                 files={"/etc/slurm/job_container.conf": "AutoBasePath=yes\nBasePath=/var/tmp/%n\n"},
             ),
-            "24.11-v2",
+            "newer",
         ),
-        at_site("linux", spank_with("linux"), "22.05-v1", "24.11-v2"),
+        at_site("linux", spank_with("linux"), "22.05-v1", "newer"),
         at_site("cgroup", spank_with("cgroup"), "22.05-v2"),
-        at_site("none", spank_with("none"), "22.05-v1", "24.11-v2"),
+        at_site("none", spank_with("none"), "22.05-v1", "newer"),
     ],
 )
 def test_a_spike_is_recorded_and_reported_at_any_site(cluster: Cluster, name: str) -> None:
@@ -229,7 +229,7 @@ def test_a_killed_slurmstepd_leaves_its_last_checkpoint(cluster: Cluster) -> Non
         poll(lambda: cluster.run(clear, check=False).status == 0, "the job's cgroups to empty")
 
 
-@pytest.mark.guests("22.05-v1", "24.11-v2")
+@pytest.mark.guests("22.05-v1", "newer")
 @pytest.mark.site(epilog="for each in /usr/local/share/epilog-*; do $each; done")
 @pytest.mark.anywhere
 def test_the_example_epilogs(cluster: Cluster) -> None:

@@ -19,7 +19,7 @@ def guests_for(name: str) -> list[str]:
     """The dear ones go to the guest that has the least else to do."""
     if name in DEAR:
         return ["22.05-v1"]
-    return ["24.11-v2", "22.05-v1"] if name in ALSO_ON_V1 else ["24.11-v2"]
+    return ["newer", "22.05-v1"] if name in ALSO_ON_V1 else ["newer"]
 
 
 def each_fault() -> list[object]:

@@ -17,7 +17,7 @@ LOOKED_UP = {
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 @pytest.mark.parametrize("plugin", LOOKED_UP)
 def test_a_plugin_exports_only_what_slurm_looks_up(cluster: Cluster, plugin: str) -> None:
     exported = cluster.run(f"nm -Dj --defined-only /usr/lib/*/slurm-wlm/{plugin}.so").stdout

@@ -24,7 +24,7 @@ GPUS = Site(
     node=f"{Site().node} Gres=gpu:4",
     files={"/etc/slurm/gres.conf": "Name=gpu File=/dev/tty[1-4]\n"},
 )
-pytestmark = [pytest.mark.site(GPUS), pytest.mark.guests("22.05-v1", "24.11-v2")]
+pytestmark = [pytest.mark.site(GPUS), pytest.mark.guests("22.05-v1", "newer")]
 
 # The step's watcher has started, however slow the guest is.
 WATCHED = "until [ $(wc -l </run/gpus/loaded) -ge {} ]; do sleep 0.2; done; sleep 2"
@@ -117,7 +117,7 @@ def test_a_job_without_a_gpu_never_loads_the_driver(cluster):
     assert cluster.read("/run/gpus/loaded") == ""
 
 
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 def test_highwater_run_needs_no_plugin(cluster):
     script = f"{HOLD} export -f hold; highwater run -o r.json bash -c 'hold 0 7; sleep 6; true'"
     cluster.configure(dataclasses.replace(GPUS, spank=None))

@@ -82,7 +82,7 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("24.11-v2")  # v1 does not call any kernel memory reclaimable.
+@pytest.mark.guests("newer")  # v1 does not call any kernel memory reclaimable.
 @pytest.mark.parametrize(
     "measured_by", ["probe", pytest.param("samples", marks=pytest.mark.site(WITHOUT_PROBE))]
 )
@@ -124,7 +124,7 @@ def test_what_was_swapped_out_was_needed(cluster: Cluster) -> None:
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 def test_a_job_that_rereads_evicted_cache_is_told_to_make_room(cluster: Cluster) -> None:
     script = f"exec burn hold 20 write {FILE} 90 repeat 4 {{ read {FILE} }}"
     record = cluster.sbatch(script, "--mem=70").record()

@@ -143,7 +143,7 @@ REMOUNT = "umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup"
 
 
 @pytest.mark.usefixtures("tidy")
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @pytest.mark.parametrize(
     "slurmd",
     [

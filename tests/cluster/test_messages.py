@@ -78,7 +78,7 @@ def test_one_node_speaks_and_gives_no_request_of_its_own(cluster: Cluster) -> No
     assert "--mem=" not in job.output()
 
 
-@pytest.mark.guests("22.05-v1", "24.11-v2")
+@pytest.mark.guests("22.05-v1", "newer")
 @pytest.mark.site(Site(spank="report=yes headroom=100"))
 @pytest.mark.anywhere
 def test_a_site_can_report_by_default_and_set_the_headroom(cluster: Cluster) -> None:
@@ -184,7 +184,7 @@ def test_a_finer_interval_gives_more_samples(cluster: Cluster) -> None:
     assert late_samples(finer) > 2 * late_samples(usual)
 
 
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 @pytest.mark.parametrize(
     ("call", "accepted"),
     [

@@ -11,7 +11,7 @@ from harness.release import released_names
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 @pytest.mark.anywhere
 def test_a_node_offers_every_released_metric(cluster: Cluster) -> None:
     def sampled() -> set[str]:

@@ -66,7 +66,7 @@ def test_squeezed_cache_shows_in_the_record_and_the_report(cluster: Cluster) -> 
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @pytest.mark.parametrize(("numa_node", "remote"), [(0, 0), (1, 100)])
 def test_memory_away_from_the_cpus(cluster: Cluster, numa_node: int, remote: int) -> None:
     job = cluster.sbatch(f"exec numactl -N 0 -m {numa_node} burn hold 100 await go", "--mem-report")

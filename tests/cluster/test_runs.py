@@ -58,7 +58,7 @@ def test_a_run_counts_though_the_one_before_ended_later_by_the_clock(cluster: Cl
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @pytest.mark.site(Site(slurm={"PrologFlags": "contain,RunInJob"}))
 def test_under_run_in_job_a_step_may_outlast_kill_wait(cluster: Cluster) -> None:
     job = cluster.sbatch(

@@ -21,7 +21,7 @@ at_each_site = pytest.mark.parametrize(
     [
         at_site("contain", CONTAIN),
         at_site("no-task-cgroup", OVER_MEMORY_KILL),
-        at_site("no-proctrack-cgroup", Site(slurm=NO_TRACKING), "22.05-v1", "24.11-v2"),
+        at_site("no-proctrack-cgroup", Site(slurm=NO_TRACKING), "22.05-v1", "newer"),
         at_site("neither", Site(slurm={**NO_LIMITS, **NO_TRACKING}), "22.05-v1", "22.05-v2"),
         at_site("cores-only", CORES_ONLY, "22.05-v2"),
     ],
@@ -95,7 +95,7 @@ class TestOverMemoryKill:
 
 
 @pytest.mark.concurrent
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 @pytest.mark.site(NO_PEAK_COUNTER)
 @pytest.mark.parametrize("name", ["steady", "cache"])
 @pytest.mark.anywhere
@@ -107,7 +107,7 @@ def test_without_a_peak_counter_samples_remain(cluster: Cluster, name: str) -> N
     assert "mem" not in job.step().tres("TRESUsageOutMax")
 
 
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @pytest.mark.site(slurm={**NO_LIMITS, **NO_TRACKING}, cgroup={"CgroupPlugin": "disabled"})
 def test_without_cgroups_the_need_is_sampled_pss(cluster: Cluster) -> None:
     job = cluster.sbatch(CASES["shared"].script(linger=10))

@@ -291,7 +291,7 @@ def test_the_sites_switch(cluster: Cluster) -> None:
 
 
 @pytest.mark.slow
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 @pytest.mark.site(
     slurm={
         "PrologFlags": "RunInJob",
@@ -319,12 +319,16 @@ class TestAuto:
         }
         jobs = {}
         for ending, script in scripts.items():
-            limit = "-t 1" if ending == "timed out" else ""
+            limit = "-t 1 -a 1" if ending == "timed out" else ""
             options = f"-J 'nf-{name}_(liver)' {shape} {limit} --mem-auto --hold"
             jobs[ending] = submit(
                 cluster, f"{script}\nstatus=$?; echo ended; exit $status", options
             )
             cluster.write(f"{jobs[ending].folder}/output", "stale\n", 0o666)
+
+        # An array remembers a timeout for good, even if the task is requeued after it.
+        after_array = f"-d afterok:{jobs['timed out'].id} --kill-on-invalid-dep=yes"
+        merge = cluster.sbatch("true", after_array)
         cluster.run(f"scontrol release {','.join(str(job.id) for job in jobs.values())}")
 
         lowered = []
@@ -337,6 +341,7 @@ class TestAuto:
             assert f"--mem-per-cpu={asked}M in place of 150M, from 3 runs" in said(job)
             assert f"{ending} with --mem-per-cpu={asked}M" in job.read("output.run-1")
             lowered.append(2 * asked)
+        assert finish(cluster, merge) == "COMPLETED"
 
         def requests() -> set[int] | None:
             lines = cluster.run("highwater backtest --each", user="user1").stdout.splitlines()
@@ -353,9 +358,9 @@ class TestAuto:
         for options, words in {
             f"-J {name}1 -n2 --no-requeue": "stands, as the job has --no-requeue",
             f"-J {name}1 -n2 --no-requeue --mem-auto=no-retry": "in place of 2000M",
-            f"-J {name}1 -n1": "stands, with 0 of the 3",
-            f"-J {name}1 -c2": "stands, with 0 of the 3",
-            "-J other -n2": "stands, with 0 of the 3",
+            f"-J {name}1 -n1": "stands, as no run of",
+            f"-J {name}1 -c2": "stands, as no run of",
+            "-J other -n2": "stands, as no run of",
             "-n2": "give --job-name",
             f"-J {name}1 -n2 --mem=0": "stands, as it takes a size",
         }.items():
@@ -393,7 +398,7 @@ class TestAuto:
 
         # The file's time tells the answer's age.
         cluster.run("rm calls; touch -d '1 hour ago' highwater/*", folder=folder)
-        assert submit_twice().count("stands, with 0 of the 3") == 2
+        assert submit_twice().count("stands, as no run of") == 2
         answer()
         assert cluster.read(f"{folder}/calls") == "\n"
 

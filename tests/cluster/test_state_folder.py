@@ -15,7 +15,7 @@ GRACE = 10
 """Seconds for which a record is kept for its Epilog, whatever the limits."""
 
 pytestmark = pytest.mark.anywhere
-one_of_each = pytest.mark.guests("22.05-v1", "24.11-v2")
+one_of_each = pytest.mark.guests("22.05-v1", "newer")
 
 
 def kept(cluster: Cluster, folder: str) -> list[int]:
@@ -80,7 +80,7 @@ def test_records_expire_by_size(cluster: Cluster) -> None:
     assert kept(cluster, "/run/small")[-2:] == ids[-2:]
 
 
-@pytest.mark.guests("22.05-v2", "24.11-v2")
+@pytest.mark.guests("22.05-v2", "newer")
 def test_kept_records_pin_no_dying_cgroups(cluster: Cluster) -> None:
     def dying() -> int:
         # Page cache pins cgroups too, but only until it is dropped.

@@ -26,7 +26,7 @@ EQUIPPED = Site(
     environment={"LD_PRELOAD": "/usr/local/lib/stand_in_hardware.so"},
     files={"/etc/slurm/acct_gather.conf": "ProfileHDF5Dir=/scratch/profiles\n"},
 )
-pytestmark = [pytest.mark.site(EQUIPPED), pytest.mark.guests("22.05-v1", "24.11-v2")]
+pytestmark = [pytest.mark.site(EQUIPPED), pytest.mark.guests("22.05-v1", "newer")]
 
 # Evicting the file makes reading its mapping take major faults. The last sleep lets a poll see
 # the totals, and the child shows that a task's figures cover its descendants.
@@ -117,7 +117,7 @@ def test_node_wide_counters(ours: Outcome, tres: str, read: int, written: int) -
     assert ours.step.mib("TRESUsageOutMax", tres) == written
 
 
-@pytest.mark.guests("24.11-v2")
+@pytest.mark.guests("newer")
 def test_gpu_use_is_summed_over_the_task(theirs: Outcome, ours: Outcome) -> None:
     for step in (theirs.step, ours.step):
         assert step.mib("TRESUsageInMax", "gres/gpumem") >= 128

@@ -9,9 +9,11 @@ import signal
 import socket
 import subprocess
 import tarfile
+from collections.abc import Collection
 from pathlib import Path
 
 from .host import HarnessError, locked, poll, say, tail, workspace
+from .kernels import GIVEN_KERNEL
 from .roots import Root
 from .shell import Shell
 
@@ -69,6 +71,10 @@ class Guest:
     def name(self) -> str:
         return f"{self.release}-{self.cgroup}"
 
+    def is_among(self, names: Collection[str]) -> bool:
+        """The name "newer" stands for each guest whose Slurm and kernel are not the oldest."""
+        return self.name in names or ("newer" in names and self.release != "22.05")
+
     @property
     def folder(self) -> Path:
         return workspace() / self.name
@@ -94,8 +100,7 @@ class Guest:
         return [
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
             *self._machine(),
-            *("-kernel", self.root.boot_file("vmlinuz")),
-            *("-initrd", self.root.boot_file("initrd.img")),
+            *(GIVEN_KERNEL or self.root).boot_options(),
             *("-append", KERNEL_OPTIONS + hierarchy),
             *("-drive", f"file={self.root.disk},format=raw,if=virtio,snapshot=on,cache=unsafe"),
             *("-drive", f"file={self.folder}/agent.tar,format=raw,if=virtio,readonly=on"),
@@ -161,5 +166,9 @@ GUESTS = {
         Guest("22.05", "v2", Root("bookworm")),
         Guest("22.05", "v1", Root("bookworm")),
         Guest("24.11", "v2", Root("trixie"), numa_nodes=2),
+        Guest("26.05", "v2", Root("forky"), numa_nodes=2),
     )
 }
+
+IN_EVERY_RUN = ("22.05-v2", "22.05-v1", "26.05-v2")
+"""The oldest Slurm and the newest. Only --full has the releases between them."""

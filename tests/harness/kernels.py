@@ -1,11 +1,12 @@
-"""Kernels of other Debian suites, to boot a guest's disk with."""
+"""Other kernels to boot a guest's disk with: a Debian suite's, or any that is built already."""
 
 import dataclasses
+import os
 import shutil
 from pathlib import Path
 
-from .host import CACHE, locked, long_step
-from .roots import mirror
+from .host import CACHE, HarnessError, locked, long_step
+from .roots import boot_options_in, mirror
 
 IMAGE = "linux-image-cloud-amd64"
 
@@ -16,12 +17,12 @@ class Kernel:
 
     suite: str
 
-    def boot_file(self, prefix: str) -> Path:
+    def boot_options(self) -> list[str | Path]:
         folder = CACHE / "kernels" / self.suite
         with locked(folder):
             if not (folder / "complete").exists():
                 self._install(folder)
-        return max((folder / "boot").glob(f"{prefix}-*"))
+        return boot_options_in(folder)
 
     def _install(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -43,3 +44,19 @@ class Kernel:
             folder / "install.log",
         )
         (folder / "complete").touch()
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelImage:
+    """It boots without an initrd, so virtio and ext4 must be built in."""
+
+    path: Path
+
+    def boot_options(self) -> list[str | Path]:
+        if not self.path.is_file():
+            raise HarnessError(f"HIGHWATER_KERNEL must name a bzImage, and {self.path} is no file.")
+        return ["-kernel", self.path]
+
+
+_given = os.environ.get("HIGHWATER_KERNEL")
+GIVEN_KERNEL = KernelImage(Path(_given).absolute()) if _given else None

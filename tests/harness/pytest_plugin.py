@@ -11,12 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 import pytest
 
 from .cluster import Cluster, running_cluster
-from .guests import GUESTS
+from .guests import GUESTS, IN_EVERY_RUN
 from .sites import Site
 
 AT_ONCE = 4
 TESTS_WORTH_A_RESTART = 10
-USUAL_GUESTS = ("22.05-v1", "24.11-v2")
+USUAL_GUESTS = ("22.05-v1", "26.05-v2")
 """Between them they have both releases of Slurm, both kernels and both versions of cgroups."""
 STARTED = pytest.StashKey[Future[None]]()
 
@@ -85,14 +85,15 @@ def _group(item: pytest.Item) -> tuple[str, bool, str, bool]:
 
 def _guests_for(item: pytest.Item) -> list[str]:
     markers = list(item.iter_markers("guests"))
-    if unknown := {name for marker in markers for name in marker.args} - set(GUESTS):
+    if unknown := {name for marker in markers for name in marker.args} - {*GUESTS, "newer"}:
         raise pytest.UsageError(f"{item.nodeid} names unknown guests: {unknown}")
-    return [name for name in GUESTS if all(name in marker.args for marker in markers)]
+    return [name for name in GUESTS if all(GUESTS[name].is_among(each.args) for each in markers)]
 
 
 def _brief(items: list[pytest.Item]) -> list[pytest.Item]:
     """What tests/run keeps. Each guest's pytest works this out alone, and all must agree."""
     items = [item for item in items if not item.get_closest_marker("slow")]
+    items = [item for item in items if _guest(item) in (None, *IN_EVERY_RUN)]
     anywhere = [item for item in items if item.get_closest_marker("anywhere")]
     kept = [
         item

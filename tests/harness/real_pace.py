@@ -15,7 +15,7 @@ from pathlib import Path
 from .build import build
 from .guests import INSIDE, KERNEL_OPTIONS
 from .host import HarnessError, long_step, tail, workspace
-from .kernels import Kernel
+from .kernels import GIVEN_KERNEL, Kernel, KernelImage
 from .roots import Root
 from .sites import Site
 
@@ -34,7 +34,7 @@ RESULTS_BYTES = 1 << 30
 class Machine:
     root: Root
     cgroup: str = "v2"
-    kernel: Kernel | None = None
+    kernel: Kernel | KernelImage | None = None
     """None boots the root's own."""
     cpus: int = 1
     numa_nodes: int = 1
@@ -59,6 +59,12 @@ MACHINES = {
     "current": Machine(Root("trixie"), kernel=Kernel("trixie-backports")),
 }
 """By Linux version. Those with Debian 12's root run Slurm 22.05, and the others 24.11."""
+
+if GIVEN_KERNEL:
+    MACHINES = {
+        f"{GIVEN_KERNEL.path.name}-{cgroup}": Machine(Root("bookworm"), cgroup, GIVEN_KERNEL)
+        for cgroup in ("v1", "v2")
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +132,7 @@ def run(
 ) -> list[Files]:
     """Boot, run the phases in turn, and shut down. Only with `accounting` is there a sacct."""
     work = _work(machine, phases, accounting)
-    boot = machine.kernel or machine.root
+    boot = (machine.kernel or machine.root).boot_options()
     hierarchy = f"systemd.unified_cgroup_hierarchy={int(machine.cgroup == 'v2')}"
     options = " ".join(
         [KERNEL_OPTIONS, CLOCK_IN_KERNEL, *QUICK_BOOT, hierarchy, machine.kernel_options]
@@ -138,12 +144,12 @@ def run(
         with (folder / "results.tar").open("wb") as blank:
             blank.truncate(RESULTS_BYTES)
         long_step(
-            f"Running Linux {boot.boot_file('vmlinuz').name.split('-')[1]} at a real CPU's pace",
+            f"Running {Path(boot[1]).name} at a real CPU's pace",
             [
                 *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
                 *CLOCK.split(),
                 *machine.hardware(),
-                *("-kernel", boot.boot_file("vmlinuz"), "-initrd", boot.boot_file("initrd.img")),
+                *boot,
                 *("-append", options, "-device", "virtio-rng-pci", "-serial", "stdio"),
                 "-drive",
                 f"file={machine.root.disk},format=raw,if=virtio,snapshot=on,cache=unsafe",

@@ -64,6 +64,12 @@ def mirror() -> str:
     return found[0]
 
 
+def boot_options_in(tree: Path) -> list[str | Path]:
+    """QEMU's options for the kernel that is installed there."""
+    kernel, initrd = (max(tree.glob(f"boot/{name}-*")) for name in ("vmlinuz", "initrd.img"))
+    return ["-kernel", kernel, "-initrd", initrd]
+
+
 @dataclasses.dataclass(frozen=True)
 class Root:
     """A recipe. What it makes is cached under a name that changes with the recipe."""
@@ -103,8 +109,8 @@ class Root:
     def disk(self) -> Path:
         return self.folder / "disk.raw"
 
-    def boot_file(self, prefix: str) -> Path:
-        return max((self.tree / "boot").glob(f"{prefix}-*"))
+    def boot_options(self) -> list[str | Path]:
+        return boot_options_in(self.tree)
 
     def ensure(self) -> None:
         with locked(self.folder):

@@ -18,7 +18,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from .build import PORTABLE, build
-from .guests import GUESTS
+from .guests import GUESTS, IN_EVERY_RUN
 from .host import SOURCE, HarnessError, compile_jobs, locked, long_step
 
 UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug=false
@@ -206,7 +206,8 @@ def main(quick: bool, full: bool) -> int:
     if quick:
         return summarise(side_by_side(native))
 
-    in_guests: dict[str, Part] = {name: partial(cluster_tests, name, full) for name in GUESTS}
+    guests = list(GUESTS) if full else IN_EVERY_RUN
+    in_guests: dict[str, Part] = {name: partial(cluster_tests, name, full) for name in guests}
 
     # Load cannot change its timing, so it runs beside the compilers and leaves the other guests be.
     brief = [] if full else ["--brief"]
@@ -214,11 +215,11 @@ def main(quick: bool, full: bool) -> int:
 
     # The guests' roots and builds are made meanwhile. A failure there recurs in their own parts.
     with ThreadPoolExecutor() as pool:
-        pool.map(build, {guest.root for guest in GUESTS.values()})
+        pool.map(build, {GUESTS[name].root for name in guests})
         outcomes = side_by_side(native)
 
     # A guest whose CPUs share a core spends its time waiting for the one that is not running.
-    if len(os.sched_getaffinity(0)) < 2 * len(GUESTS):
+    if len(os.sched_getaffinity(0)) < 2 * len(guests):
         os.environ.setdefault("HIGHWATER_CPUS", "1")
     return summarise(outcomes | side_by_side(in_guests))
 
