@@ -4,6 +4,7 @@
 #include "cli/command.hpp"
 #include "cli/shell/terminal.hpp"
 #include "common/base/program.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::cli {
 namespace {
@@ -50,6 +51,10 @@ Result<Status> dispatch(int count, char* const* words) {
         return fail(error.what());
     } catch (const CLI::ParseError& error) {
         const auto chosen = parser.get_subcommands();
+        if (chosen.empty() && count > 1 && *words[1] != '-') {
+            return fail("there is no command '" + shortened(words[1], 40, Charset::utf8) +
+                        "'; 'highwater --help' lists them");
+        }
         const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + " ";
         return fail(std::string(error.what()) + "; see 'highwater " + name + "--help'");
     }

@@ -10,6 +10,7 @@
 #include "common/advice/retry.hpp"
 #include "common/base/identity.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 #include "common/render/sizing_text.hpp"
 #include "common/slurm/job_limits.hpp"
 #include "common/slurm/past_runs.hpp"

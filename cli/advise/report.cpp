@@ -10,6 +10,7 @@
 #include "cli/shell/table.hpp"
 #include "common/advice/suggestion.hpp"
 #include "common/render/advice_text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::cli {
 namespace {

@@ -5,6 +5,7 @@
 #include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
 #include "common/render/advice_text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::cli {
 namespace {

@@ -11,6 +11,7 @@
 #include "cli/shell/terminal.hpp"
 #include "common/base/file.hpp"
 #include "common/base/spreadsheet.hpp"
+#include "common/render/format.hpp"
 #include "common/slurm/ended_runs.hpp"
 #include "common/slurm/past_runs.hpp"
 

@@ -26,16 +26,17 @@ struct CgroupsOptions {
     std::string format = "text";
 };
 
+std::optional<std::string> parse_job(std::string_view text) {
+    const std::string job(text);
+    if (!job_of_folder("job_" + job) && job_of_folder(job) != job) return std::nullopt;
+    return job;
+}
+
 Result<Status> run_cgroups(const CgroupsOptions& options) {
     if (options.epilog && options.job)
         return fail("--epilog does not go with --job; leave one out");
     JobNames only;
-    if (const auto& job = options.job) {
-        if (!job_of_folder("job_" + *job) && job_of_folder(*job) != job) {
-            return fail("--job cannot be '" + *job + "'; give a job's own number, or its SLUID");
-        }
-        only.insert(*job);
-    }
+    if (options.job) only.insert(*options.job);
     if (options.clean && geteuid() != 0) {
         return fail("only root can remove Slurm's cgroups; run --clean as root");
     }
@@ -76,7 +77,9 @@ highwater::cli::Action highwater::cli::declare_cgroups(CLI::App& command) {
     command.add_flag("--clean", options->clean, "Remove those that are empty; never kills");
     add_duration(command, "--grace", options->grace,
                  "Remove none that is younger than this (default: 60s)");
-    add_text(command, "--job", options->job, "Look at one job only")->type_name("ID");
+    add_parsed(command, "--job", options->job, "Look at one job only", cgroups::parse_job,
+               "give a job's own number, or its SLUID")
+        ->type_name("ID");
     command.add_flag("--epilog", options->epilog,
                      "In the Epilog: look at the job that has just ended");
     add_format(command, options->format);

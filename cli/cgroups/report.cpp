@@ -6,11 +6,10 @@
 
 #include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::cgroups {
 namespace {
-
-using cli::counted;
 
 std::string summary(const Audit& found) {
     std::vector<std::string> sentences;

@@ -6,6 +6,7 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::doctor {
 namespace {
@@ -117,7 +118,7 @@ Checks check_helpers(const Context& context, Milliseconds watch_time) {
     }
     if (checks.empty())
         checks.push_back(
-            {Level::ok, "helpers", cli::counted(running, "helper") + " running, none stuck"});
+            {Level::ok, "helpers", counted(running, "helper") + " running, none stuck"});
     return checks;
 }
 

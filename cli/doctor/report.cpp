@@ -9,6 +9,7 @@
 #include "cli/shell/paragraph.hpp"
 #include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::doctor {
 
@@ -34,10 +35,9 @@ std::string report_text(const Checks& checks, const cli::Terminal& terminal) {
     const auto notes =
         static_cast<std::uint64_t>(std::ranges::count(checks, Level::note, &Check::level));
     const std::string summary =
-        failed.empty()
-            ? terminal.styled("This node is sound, with " + cli::counted(notes, "note") + ".",
-                              cli::Style::good)
-            : terminal.styled("Failed: " + joined(failed, ", ") + ".", cli::Style::bad);
+        failed.empty() ? terminal.styled("This node is sound, with " + counted(notes, "note") + ".",
+                                         cli::Style::good)
+                       : terminal.styled("Failed: " + joined(failed, ", ") + ".", cli::Style::bad);
     return summary + "\n\n" + body;
 }
 

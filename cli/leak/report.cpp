@@ -8,12 +8,13 @@
 #include "cli/shell/paragraph.hpp"
 #include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater::leak {
 namespace {
 
 std::string counted(double count, std::string_view noun) {
-    return cli::counted(static_cast<std::uint64_t>(std::clamp(count, 0.0, 1e18)), noun);
+    return highwater::counted(static_cast<std::uint64_t>(std::clamp(count, 0.0, 1e18)), noun);
 }
 
 std::string long_time_text(double seconds) {
@@ -200,7 +201,7 @@ std::string warning_for(const Diagnosis& diagnosis) {
 std::string progress_text(const Diagnosis& diagnosis) {
     return fmt::format(
         "{}{} over {}, now {}: {}", diagnosis.restarts > 0 ? "since a restart, " : "",
-        cli::counted(diagnosis.samples, "sample"), span_text(diagnosis.span, diagnosis.axis),
+        highwater::counted(diagnosis.samples, "sample"), span_text(diagnosis.span, diagnosis.axis),
         amount_text(diagnosis.memory().points.back().y, Unit::bytes),
         verdict_text(diagnosis.verdict));
 }

@@ -10,6 +10,7 @@
 #include "cli/plot/page.hpp"
 #include "cli/plot/step_lanes.hpp"
 #include "cli/shell/table.hpp"
+#include "common/render/format.hpp"
 #include "common/render/headline.hpp"
 #include "common/render/report.hpp"
 

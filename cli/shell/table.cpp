@@ -47,10 +47,6 @@ std::string clipped(std::string_view text, std::size_t width) {
 
 std::string size_cell(const std::optional<Bytes>& size) { return size ? size_text(*size) : "-"; }
 
-std::string counted(std::uint64_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string labelled(std::string_view label, std::string_view text) {
     return fmt::format("  {:<12}{}", label, text);
 }

@@ -21,9 +21,6 @@ std::string clipped(std::string_view text, std::size_t width);
 // A size, or "-" if it is unknown.
 std::string size_cell(const std::optional<Bytes>& size);
 
-// "1 node", "2 nodes".
-std::string counted(std::uint64_t count, std::string_view noun);
-
 // A line of a report, indented as the plugins' reports are.
 std::string labelled(std::string_view label, std::string_view text);
 

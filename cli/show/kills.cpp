@@ -6,6 +6,7 @@
 #include <map>
 
 #include "cli/shell/table.hpp"
+#include "common/render/format.hpp"
 #include "common/slurm/ranges.hpp"
 
 namespace highwater::cli {

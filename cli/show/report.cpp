@@ -11,6 +11,7 @@
 #include "cli/shell/table.hpp"
 #include "cli/show/kills.hpp"
 #include "common/render/advice_text.hpp"
+#include "common/render/format.hpp"
 #include "common/render/headline.hpp"
 
 namespace highwater::cli {

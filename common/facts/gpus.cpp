@@ -51,7 +51,7 @@ void set_given_gpus(RunGpus& gpus, std::uint32_t given) {
     if (gpus.peak == Bytes{}) gpus.peak.reset();
 }
 
-bool has_unlisted_memory(const GpuUse& gpu) { return gpu.unlisted >= mib(256); }
+bool has_unlisted_memory(const GpuUse& gpu) { return gpu.unlisted >= least_unlisted; }
 
 bool was_never_used(const GpuUse& gpu) {
     return gpu.total && !gpu.used.value_or(true) && !gpu.stale && !has_unlisted_memory(gpu);

@@ -5,9 +5,6 @@
 namespace highwater {
 namespace {
 
-// Below this, what no process is listed for is the driver's own bookkeeping.
-constexpr Bytes least_unlisted = mib(256);
-
 // JAX takes 75% of a card in one allocation, and TensorFlow and vLLM more.
 constexpr double nearly_full = 0.7;
 constexpr double sudden_jump = 0.6;

@@ -9,6 +9,9 @@
 
 namespace highwater {
 
+// Below this, what no process is listed for is the driver's own bookkeeping.
+inline constexpr Bytes least_unlisted = mib(256);
+
 struct GpuMoment {
     WallTime time;
     Bytes held;

@@ -56,6 +56,10 @@ std::string size_text(Bytes size) {
     return fmt::format("{:.{}f}{}", amount, decimals, units[unit]);
 }
 
+std::string counted(std::uint64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string printable(std::string_view text, Charset charset) {
     std::string safe;
     while (!text.empty()) {

@@ -19,6 +19,9 @@ Charset charset_of_locale(std::string_view locale);
 // Three figures or so in Slurm's units, which are powers of 1024: "980K", "201M", "1.25G".
 std::string size_text(Bytes size);
 
+// "1 job", "2 jobs".
+std::string counted(std::uint64_t count, std::string_view noun);
+
 // A user's text, made safe for a terminal or a log. Control codes, broken UTF-8 and characters
 // that reorder or break a line become \xHH, and so does all non-ASCII under Charset::ascii.
 std::string printable(std::string_view text, Charset charset);

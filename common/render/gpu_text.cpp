@@ -5,15 +5,12 @@
 #include <algorithm>
 
 #include "common/record/gpus.hpp"
+#include "common/render/format.hpp"
 
 namespace highwater {
 namespace {
 
 constexpr std::size_t most_cards_named = 4;
-
-std::string cards_text(std::uint64_t count) {
-    return fmt::format("{} card{}", count, count == 1 ? "" : "s");
-}
 
 class GpuLines {
 public:
@@ -114,7 +111,7 @@ private:
         if (gpus_.given > gpus_.cards.size()) {
             lines_.push_back(fmt::format("no record covers {} of its {}",
                                          gpus_.given - gpus_.cards.size(),
-                                         cards_text(gpus_.given)));
+                                         counted(gpus_.given, "card")));
         }
     }
 
@@ -126,19 +123,19 @@ private:
     void add_totals() {
         if (!gpus_.peak) {
             if (gpus_.given > 0)
-                lines_.push_back(cards_text(gpus_.given) + ": given, but not measured");
+                lines_.push_back(counted(gpus_.given, "card") + ": given, but not measured");
             return;
         }
         if (gpus_.peak > Bytes{}) lines_.push_back(gpus_.polled ? polled_text() : fullest_text());
         if (gpus_.unused > 0U) {
-            lines_.push_back(
-                fmt::format("{} of {}: {}", *gpus_.unused, cards_text(gpus_.given), never_used()));
+            lines_.push_back(fmt::format("{} of {}: {}", *gpus_.unused,
+                                         counted(gpus_.given, "card"), never_used()));
         }
     }
 
     [[nodiscard]] std::string fullest_text() const {
         std::string card = gpus_.given == 1 ? "its card" : "the fullest card";
-        if (gpus_.given > 1) card = "the fullest of " + cards_text(gpus_.given);
+        if (gpus_.given > 1) card = "the fullest of " + counted(gpus_.given, "card");
         std::string text = fmt::format("{} held {}{}", card, gpus_.whole ? "" : "at least ",
                                        size_text(*gpus_.peak));
 
@@ -156,7 +153,7 @@ private:
 
     [[nodiscard]] std::string polled_text() const {
         std::string text = "its largest task was seen with " + size_text(*gpus_.peak);
-        if (gpus_.given > 0) text = cards_text(gpus_.given) + "; " + text;
+        if (gpus_.given > 0) text = counted(gpus_.given, "card") + "; " + text;
         if (const auto share = gpus_.busy_share(run_.allocation.elapsed)) {
             text += fmt::format("; the highest polls show {:.0f}% busy", 100 * *share);
         }

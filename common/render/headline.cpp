@@ -67,7 +67,7 @@ std::string subject_of(const Run& run, const RunStep* step) {
     if (nodes == allocation.nodes && (nodes == 1 || allocation.node_list.size() <= longest_list)) {
         return fmt::format("{} on {}", what, allocation.node_list);
     }
-    return fmt::format("{} on {} node{}", what, nodes, nodes == 1 ? "" : "s");
+    return fmt::format("{} on {}", what, counted(nodes, "node"));
 }
 
 std::string headline_of(const Run& run, const RunStep* step) {

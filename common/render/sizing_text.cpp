@@ -15,8 +15,8 @@ std::string sizing_text(const Sizing& sizing, const MemoryOption& request) {
         return fmt::format("{} stands, as no run of this name and shape has completed yet",
                            option_text(request));
     }
-    std::string evidence = fmt::format("{} run{} that would have fitted in {}", sizing.runs,
-                                       sizing.runs == 1 ? "" : "s", size_text(sizing.largest));
+    std::string evidence = fmt::format("{} that would have fitted in {}",
+                                       counted(sizing.runs, "run"), size_text(sizing.largest));
     if (sizing.failed_with) {
         evidence +=
             fmt::format(" and one that failed with {}", mem_option_text(*sizing.failed_with));
