@@ -16,8 +16,12 @@ TOOLCHAIN = """g++ ccache meson pkgconf nlohmann-json3-dev libcli11-dev libfmt-d
     libhwloc-dev libcgroup-dev libacl1-dev libelf-dev libboost-dev libbpf-dev clang scdoc
     libcereal-dev rapidjson-dev"""
 
-# Real programs whose advice the tests check. One suite is enough for them.
-PROGRAMS = {"bookworm": "default-jre-headless snakemake"}
+ONLY_IN = {
+    # Real programs whose advice the tests check. One suite is enough for them.
+    "bookworm": "default-jre-headless snakemake",
+    # Earlier suites have these in every system.
+    "forky": "mount login",
+}
 
 # With Debian 13's libmariadb3, slurmdbd dies on its first query (error 5027).
 OLDER_MARIADB_CLIENT = """chroot "$1" sh -ec 'cd /tmp
@@ -78,7 +82,7 @@ class Root:
     extra_packages: str = ""
 
     def _arguments(self, source: str) -> list[str]:
-        extra = f"{PROGRAMS.get(self.suite, '')} {self.extra_packages}"
+        extra = f"{ONLY_IN.get(self.suite, '')} {self.extra_packages}"
         packages = ",".join(f"{SYSTEM} {SLURM} {TOOLCHAIN} {extra}".split())
         hooks, sources = [PREPARE], [f"deb {source} {self.suite} main"]
         if self.suite == "trixie":
