@@ -23,7 +23,7 @@ ONLY_IN = {
     "forky": "mount login",
 }
 
-# With Debian 13's libmariadb3, slurmdbd dies on its first query (error 5027).
+# With the libmariadb3 of Debian 13 and later, slurmdbd dies on its first query (error 5027).
 OLDER_MARIADB_CLIENT = """chroot "$1" sh -ec 'cd /tmp
     apt-get download libmariadb3/bookworm
     dpkg-deb -x libmariadb3_*.deb older
@@ -85,7 +85,7 @@ class Root:
         extra = f"{ONLY_IN.get(self.suite, '')} {self.extra_packages}"
         packages = ",".join(f"{SYSTEM} {SLURM} {TOOLCHAIN} {extra}".split())
         hooks, sources = [PREPARE], [f"deb {source} {self.suite} main"]
-        if self.suite == "trixie":
+        if self.suite != "bookworm":
             hooks.insert(0, OLDER_MARIADB_CLIENT)
             sources.append(f"deb {source} bookworm main")
         return [
