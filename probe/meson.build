@@ -34,6 +34,7 @@ embedded = custom_target(
   input: ['embed.S', bpf_object],
   output: 'embed.o',
   command: [cpp.cmd_array(), '-DOBJECT="@INPUT1@"', '-c', '@INPUT0@', '-o', '@OUTPUT@'],
+  env: {'CCACHE_DISABLE': '1'},  # ccache can overlook .incbin, and would embed an older probe.
 )
 
 executable(
