@@ -46,7 +46,7 @@ struct page_counter {
     atomic_long_t usage;
 };
 
-// BTF describes arrays of several dimensions as having one.
+// Most kernels' BTF describes an array of several dimensions as having one.
 struct lru_gen_folio {
     long nr_pages[1];  // [generation][anonymous or file][zone]
 };
@@ -58,6 +58,19 @@ struct lruvec {
 struct mem_cgroup_per_node {
     struct lruvec lruvec;
     unsigned long lru_zone_size[1];  // [zone][list]
+};
+
+// A kernel built with a recent pahole keeps the dimensions. Only typedefs make clang keep them too.
+typedef long counts_1d[1];
+typedef counts_1d counts_2d[1];
+
+struct mem_cgroup_per_node___nested {
+    struct {
+        struct {
+            counts_2d nr_pages[1];
+        } lrugen;
+    } lruvec;
+    counts_1d lru_zone_size[1];
 };
 
 // It begins with its cgroup_subsys_state.

@@ -158,6 +158,11 @@ static __always_inline struct task_struct* current_task(void) {
     return (struct task_struct*)bpf_get_current_task();
 }
 
+#define ARRAY_IN(node, field)             \
+    (bpf_core_field_exists((node)->field) \
+         ? (void*)(node)->field           \
+         : (void*)((struct mem_cgroup_per_node___nested*)(node))->field)
+
 // Adds one NUMA node's lists of the cgroup that the walk is at. These counts are exact but for a
 // small batch on each CPU, where memory.stat can be seconds old.
 __noinline int add_lists(__u32 numa_node) {
@@ -170,7 +175,8 @@ __noinline int add_lists(__u32 numa_node) {
 
     __s64* counts = cpu->counts;
     struct lists found = {};
-    bpf_probe_read_kernel(counts, zones * NR_LRU_LISTS * sizeof *counts, node->lru_zone_size);
+    bpf_probe_read_kernel(counts, zones * NR_LRU_LISTS * sizeof *counts,
+                          ARRAY_IN(node, lru_zone_size));
     for (__u64 zone = 0; zone < zones; ++zone, counts += NR_LRU_LISTS) {
         found.held += counts[LRU_INACTIVE_ANON] + counts[LRU_ACTIVE_ANON] + counts[LRU_UNEVICTABLE];
         found.unevictable += counts[LRU_UNEVICTABLE];
@@ -181,7 +187,7 @@ __noinline int add_lists(__u32 numa_node) {
     if (bpf_core_field_exists(node->lruvec.lrugen)) {
         counts = cpu->counts;
         bpf_probe_read_kernel(counts, MAX_NR_GENS * ANON_AND_FILE * zones * sizeof *counts,
-                              node->lruvec.lrugen.nr_pages);
+                              ARRAY_IN(node, lruvec.lrugen.nr_pages));
         for (__u64 generation = 0; generation < MAX_NR_GENS; ++generation) {
             for (__u64 zone = 0; zone < zones; ++zone) {
                 found.held += counts[zone];
