@@ -34,7 +34,9 @@ def run(cluster: Cluster, name: str) -> Record:
 @pytest.mark.guests(*GUESTS)  # Each kernel has a different peak counter.
 @pytest.mark.parametrize("name", HARD_CASES)
 def test_hard_case(cluster: Cluster, name: str) -> None:
-    check_exact(run(cluster, name), HARD_CASES[name].need)
+    record = run(cluster, name)
+    assert record["measured_by"] == "probe"
+    check_exact(record, HARD_CASES[name].need)
 
 
 @pytest.mark.concurrent

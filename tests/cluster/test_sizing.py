@@ -61,10 +61,18 @@ class TestRetry:
         assert asked == 40
         assert job.record(run=1)["requested_bytes"] == more * MIB
 
-    def test_sbatch_waits_for_the_last_run(self, cluster: Cluster) -> None:
-        job = submit(cluster, "burn hold 45 && echo held", "--mem=40 --mem-retry --wait")
+    def test_sbatch_and_the_mail_wait_for_the_last_run(self, cluster: Cluster) -> None:
+        address = new_name()
+        options = f"--mem=40 --mem-retry --wait --mail-type=END,FAIL --mail-user={address}"
+        job = submit(cluster, "burn hold 45 && echo held", options)
         assert job.read("output") == "held\n"
         assert f"job {job.id} on n1 ran out of memory with --mem=40M" in job.read("output.run-1")
+
+        cluster.await_file(f"/scratch/{address}.Ended")
+        subject, _, body = cluster.read(f"/scratch/{address}.Ended").partition("\n")
+        assert "COMPLETED" in subject
+        assert re.match(rf"job {job.id} .*needed 4\dM", body), body
+        assert not cluster.exists(f"/scratch/{address}.Failed")
 
     @pytest.mark.parametrize(
         ("script", "state", "line"),

@@ -18,7 +18,7 @@ from harness.command import ask, refusal, running
 from harness.host import SOURCE, poll
 from harness.jobs import Job
 from harness.promtool import promtool
-from harness.sites import TWO_NODES, Site, stock
+from harness.sites import MAILED, TWO_NODES, Site, stock
 
 pytestmark = pytest.mark.anywhere
 
@@ -235,16 +235,6 @@ def test_an_srun_hears_of_waste_only_if_it_is_the_whole_job(cluster: Cluster) ->
     assert "highwater" not in cluster.salloc("srun burn hold 20", "--mem=1000").output()
     opted_out = "SLURM_HIGHWATER_REPORT=no srun -Q --export=NONE --mem=1000 /bin/true"
     assert cluster.run(opted_out, user="user1").stderr == ""
-
-
-MAILED = Site(
-    slurm={"MailProg": "/usr/bin/highwater-mail"},
-    files={
-        "/usr/local/bin/mail": "#!/bin/sh\n"
-        '{ echo "$2"; cat; } >"/scratch/$3.$$" &&\n'
-        'mv "/scratch/$3.$$" "/scratch/$3.$SLURM_JOB_MAIL_TYPE"\n'
-    },
-)
 
 
 @pytest.mark.slow

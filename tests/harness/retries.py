@@ -8,13 +8,14 @@ import string
 from .cluster import Cluster
 from .host import poll
 from .jobs import Job
-from .sites import TWO_NODES
+from .sites import MAILED, TWO_NODES
 
 # A requeued job waits until its old credential has expired, which by default takes two minutes.
 # Any device will do as a GPU, since Slurm only counts them.
 SIZING = dataclasses.replace(
     TWO_NODES,
     slurm={
+        **MAILED.slurm,
         "CliFilterPlugins": "highwater",
         "AuthInfo": "cred_expire=30",
         "MinJobAge": "3600",
@@ -23,7 +24,7 @@ SIZING = dataclasses.replace(
         "PrivateData": "nodes,partitions",
     },
     node=f"{TWO_NODES.node} Gres=gpu:4",
-    files={"/etc/slurm/gres.conf": "Name=gpu File=/dev/tty[20-23]\n"},
+    files={**MAILED.files, "/etc/slurm/gres.conf": "Name=gpu File=/dev/tty[20-23]\n"},
 )
 
 AGAIN = re.compile(r" with --mem\S*=(\d+)M, and will run again with \S+=(\d+)M")

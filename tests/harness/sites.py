@@ -117,6 +117,16 @@ def stock(plugin: str, **slurm: str | None) -> Site:
 TWO_NODES = Site(spank=f"dir={STATE}/%n")
 """The two slurmd share a machine, so a job on both needs a state folder for each."""
 
+MAILED = Site(
+    slurm={"MailProg": "/usr/bin/highwater-mail"},
+    files={
+        "/usr/local/bin/mail": "#!/bin/sh\n"
+        '{ echo "$2"; cat; } >"/scratch/$3.$$" &&\n'
+        'mv "/scratch/$3.$$" "/scratch/$3.$SLURM_JOB_MAIL_TYPE"\n'
+    },
+)
+"""Each mail becomes a file ADDRESS.TYPE in /scratch, with its subject as the first line."""
+
 CONTAIN = Site(slurm={"PrologFlags": "contain"})
 NO_PEAK_COUNTER = Site(environment={"LD_PRELOAD": "/usr/local/lib/stand_in_old_kernel.so"})
 """cgroup v2 as before Linux 5.19."""
