@@ -1,5 +1,6 @@
 common_sources += files(
   'file.cpp',
+  'oom_shield.cpp',
   'orphan.cpp',
   'text.cpp',
   'worker.cpp',

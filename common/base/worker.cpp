@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/oom_shield.hpp"
 #include "common/base/signals.hpp"
 
 namespace highwater {
@@ -30,6 +31,7 @@ struct Worker::Shared {
     template <class Work>
     void guarded(Work&& work) noexcept {
         try {
+            const std::lock_guard shielded(OomShield::of_this_process());
             work();
         } catch (const std::exception& error) {
             try {

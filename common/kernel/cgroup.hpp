@@ -61,6 +61,10 @@ public:
 
     // Processes killed for memory, here or in a cgroup below.
     [[nodiscard]] virtual std::optional<std::uint64_t> oom_kills() const = 0;
+
+    // How often the OOM killer has been called, here or below. It rises before the kill, and can be
+    // read again without allocating memory. Only v2 counts this.
+    virtual std::optional<std::uint64_t> oom_events() { return std::nullopt; }
 };
 
 // From Linux 6.12, memory.peak can be restarted at each reading. That also lowers what any other

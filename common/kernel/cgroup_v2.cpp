@@ -75,6 +75,10 @@ public:
         return event("oom_kill");
     }
 
+    std::optional<std::uint64_t> oom_events() override {
+        return Counters(events_.read().value_or("")).number("oom");
+    }
+
 private:
     [[nodiscard]] std::string file(const char* name) const { return folder_ + "/" + name; }
 
@@ -90,6 +94,7 @@ private:
     ControlFile swap_peak_{file("memory.swap.peak")};
     ControlFile peak_{file("memory.peak")};
     ControlFile recent_peak_{file("memory.peak")};
+    ControlFile events_{file("memory.events")};
     bool restarted_ = false;
 };
 

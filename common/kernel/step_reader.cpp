@@ -31,6 +31,11 @@ bool CgroupReader::has_changed(const MemoryReading& earlier) {
     return (probed_ && (leaving_probe_ || probed_->has_news())) || files_->changed_since(earlier);
 }
 
+bool CgroupReader::has_new_oom_event() {
+    const auto before = std::exchange(oom_events_, files_->oom_events());
+    return before && oom_events_ > before;
+}
+
 void CgroupReader::read_cpu() {
     if (const auto cpu = files_->cpu()) cpu_ = cpu;
 }

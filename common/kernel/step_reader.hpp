@@ -24,6 +24,9 @@ public:
     // Whether a reading would differ from `earlier`. This is much cheaper than taking one.
     [[nodiscard]] bool has_changed(const MemoryReading& earlier);
 
+    // Whether the OOM killer has been called since this was last asked.
+    bool has_new_oom_event();
+
     // Once the cgroup is gone, the last figures stand.
     void read_cpu();
     void read_details();
@@ -40,6 +43,7 @@ private:
     std::unique_ptr<ProbedCgroup> probed_;
     bool probed_since_last_reading_ = false;
     bool leaving_probe_ = false;
+    std::optional<std::uint64_t> oom_events_;
     std::optional<CpuTime> cpu_;
     CgroupDetails details_;
 };

@@ -43,6 +43,9 @@ public:
 
     virtual void sample(TasksToRead tasks) = 0;
 
+    // Whether the job has run out of memory since this was last asked.
+    virtual bool has_just_run_out() { return false; }
+
     // Reads what is not read at each sample. `last` is set as the step ends.
     virtual void read_details(bool last) = 0;
 

@@ -45,6 +45,7 @@ public:
 private:
     std::unique_ptr<MemorySource> open_source();
     void watch_gpus(const HelperProgram& helper);
+    bool must_wait_for_kill();
     MemoryStatus sample(TasksToRead tasks);
     void request_scan(Clock::time_point now, const ScanSchedule::Hints& hints);
     void take_scan_reply(Clock::time_point deadline);
@@ -66,6 +67,7 @@ private:
     LimitWarning warning_;
 
     std::optional<JobFootprint> footprint_;  // once the last task has exited
+    std::optional<Clock::time_point> kill_over_at_;
     bool frees_lazily_ = false;
     bool stale_ = false;
     bool changed_ = true;

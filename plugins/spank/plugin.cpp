@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "common/base/oom_shield.hpp"
 #include "common/sampler/probe_user.hpp"
 #include "plugins/barrier.hpp"
 #include "plugins/spank/command_line.hpp"
@@ -101,12 +102,18 @@ HIGHWATER_EXPORT int slurm_spank_task_post_fork(spank_t spank, int /*count*/,
 }
 
 HIGHWATER_EXPORT int slurm_spank_task_exit(spank_t spank, int /*count*/, char** /*arguments*/) {
-    with_step("task_exit", [&](Step& own) { own.task_exited(spank); });
+    with_step("task_exit", [&](Step& own) {
+        const std::lock_guard shielded(OomShield::of_this_process());
+        own.task_exited(spank);
+    });
     return with_retry_watch("task_exit", [&](RetryWatch& watch) { watch.task_exited(spank); });
 }
 
 HIGHWATER_EXPORT int slurm_spank_exit(spank_t spank, int count, char** arguments) {
-    with_step("exit", [](Step& own) { own.exit(); });
+    with_step("exit", [](Step& own) {
+        const std::lock_guard shielded(OomShield::of_this_process());
+        own.exit();
+    });
     with_retry_watch("exit", [](RetryWatch& watch) { watch.step_ends(); });
     return catch_exceptions("exit", [&] {
         delete std::exchange(retry_watch, nullptr);

@@ -1,5 +1,9 @@
 // The deadlines that docs/architecture.md promises, as Slurm's threads meet them.
 
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+
+#include "common/base/file.hpp"
 #include "tests/native/fake_slurm.hpp"
 #include "tests/native/fake_time.hpp"
 #include "tests/unit/catch.hpp"
@@ -55,6 +59,28 @@ TEST_CASE("a healthy sampler never makes Slurm wait out a deadline", "[deadlines
     CHECK(time_taken_by([&] { step.emplace(fake::most_tasks); }) == 0ms);
     CHECK(time_taken_by([&] { step->poll(false); }) == 0ms);
     CHECK(time_taken_by([&] { CHECK(step->finish() == mib(100).count); }) == 0ms);
+}
+
+TEST_CASE("the sampler leaves the job's memory alone for 1 s after an OOM event", "[deadlines]") {
+    const bool runs_out = GENERATE(false, true);
+    const SimulatedNode node(HANGING_HELPER);
+    const std::string events = "fs/job_1/memory.events";
+    const std::string stat = "fs/job_1/step_0/user/memory.stat";
+    world().tree.write(events, "oom 3\n");
+    fake::Step step(1, "interval=100ms");
+    time_until([] { return world().scans_requested == 1; });
+
+    const Descriptor reads(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+    REQUIRE(inotify_add_watch(reads.get(), (world().tree / stat).c_str(), IN_ACCESS) >= 0);
+    if (runs_out) world().tree.write(events, "oom 4\n");
+    const Milliseconds time = time_until([&] {
+        int waiting = 0;
+        return ioctl(reads.get(), FIONREAD, &waiting) == 0 && waiting > 0;
+    });
+    CHECK(time <= 1200ms);
+    CHECK((time >= 1s) == runs_out);
+    step.finish();
+    std::filesystem::remove(world().tree / events);
 }
 
 TEST_CASE("a stuck sampler holds up one sstat for 0.4 s, and no later one", "[deadlines]") {
