@@ -84,7 +84,11 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
 
     if (probe && probe->peaks) {
         const Bytes lazily_freed = probe->lazily_freed - lazily_freed_;
-        const Measured top = with_reuse(gap.by_probe(*probe->peaks, lazily_freed));
+        Measured top = with_reuse(gap.by_probe(*probe->peaks, lazily_freed));
+
+        // A large folio can be locked and yet stay on the file lists, until reclaim comes to it.
+        const Breakdown& held = top.top.held;
+        top.high += std::min(probe->locked_files - held.locked, held.cache);
         keep_highest(probed_, top);
         if (top.top.held.need() > seen.top.held.need() + node_.noise) update.measured_top = top.top;
         lazily_freed_ = probe->lazily_freed;

@@ -56,6 +56,18 @@ TEST_CASE("a peak that is in no process's mark is within the high bound") {
     CHECK(job.need().high >= mib(200));
 }
 
+TEST_CASE("a locked file that the kernel has left on its file lists is within the high bound") {
+    Estimator estimator({}, {});
+    ProbeReading probe;
+    probe.locked_files = mib(60);
+    probe.peaks.emplace();
+    probe.peaks->held = probe.peaks->unevictable = mib(40);
+    probe.peaks->cache = mib(200);
+    probe.peaks->charged = mib(240);
+    estimator.add({}, probe, {});
+    CHECK(estimator.peak({}).need.high == mib(60));
+}
+
 TEST_CASE("a spike into a cgroup full of cache is found") {
     Job job(any_kernel(), 500);
     job.touch(50).write(900).sample().spike(300);
