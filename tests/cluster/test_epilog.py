@@ -225,7 +225,8 @@ def test_a_killed_slurmstepd_leaves_its_last_checkpoint(cluster: Cluster) -> Non
         assert check(job, 150)["partial"]
         poll(lambda: cluster.run("ps -C highwater-helpe", check=False).status, "the helper to end")
     finally:
-        clear = f"find /sys/fs/cgroup -depth -type d -regex '.*/job_{job.id}\\(/.*\\)?' -delete"
+        folders = rf".*/\(job_\)?{cluster.name_in_cgroups(job)}\(/.*\)?"
+        clear = f"find /sys/fs/cgroup -depth -type d -regex '{folders}' -delete"
         poll(lambda: cluster.run(clear, check=False).status == 0, "the job's cgroups to empty")
 
 

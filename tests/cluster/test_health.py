@@ -167,8 +167,9 @@ def test_a_slurmd_in_a_pod_has_its_jobs_and_leftovers_found(cluster: Cluster, sl
         cluster.run(f"mkdir {scope}/job_900005")
 
         # Without the records, only its cgroup shows the job.
+        name = cluster.name_in_cgroups(job)
         table = cluster.run(f"{inside} highwater top --dir /nowhere").stdout
-        assert [line.split()[0] for line in table.splitlines()[1:]] == [str(job.id)]
+        assert [line.split()[0] for line in table.splitlines()[1:]] == [name]
         found = ask(cluster, "cgroups --clean --grace 0", 0, inside)
         assert (found["live_jobs"], found["removed"]) == (1, 1)
         job.touch("release")
@@ -238,7 +239,7 @@ def test_a_killed_slurmstepd_leaves_a_survivor_that_is_reported_and_spared(
     cluster.cancel_all()
 
     (left,) = ask(cluster, "cgroups --clean --grace 0", 1)["leftovers"]
-    assert left["job_id"] == job.id
+    assert (left["sluid"] or str(left["job_id"])) == cluster.name_in_cgroups(job)
     assert "burn" in [process["name"] for process in left["processes"]]
     assert "memory" in left["controllers"]
     assert 100 * MIB <= left["pinned_bytes"] < 130 * MIB

@@ -82,7 +82,7 @@ def test_signals_reach_the_tasks_and_not_the_helper(cluster: Cluster) -> None:
     before = poll(lambda: found if len(found := helpers()) == 2 else None, "two helpers")
     for pid in before:
         await_helper_start(cluster, int(pid))
-        assert f"job_{job.id}" not in cluster.read(f"/proc/{pid}/cgroup")
+        assert "/step_" not in cluster.read(f"/proc/{pid}/cgroup")
 
     cluster.run(f"scancel --signal=USR1 {job.id}")
     poll(lambda: job.read("output").count("caught USR1") == 2, "both tasks to get the signal")

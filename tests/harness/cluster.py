@@ -118,6 +118,12 @@ class Cluster(Shell):
     def slurmd_pid(self, node: str = "n1") -> int:
         return int(self.read(f"/run/slurmd-{node}.pid"))
 
+    def name_in_cgroups(self, job: Job) -> str:
+        """The job's id or, from Slurm 26.05, its SLUID."""
+        if self.guest.release < "26.05":
+            return str(job.id)
+        return self.run(f"squeue -t all -hj {job.id} -o %s").stdout.strip()
+
     def new_folder(self, user: str = "user1") -> str:
         folder = f"/scratch/{secrets.token_hex(4)}"
         self.make_folder(folder, user)

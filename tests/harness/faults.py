@@ -55,8 +55,9 @@ def _full_filesystem(victim: Victim) -> Iterator[None]:
 @contextlib.contextmanager
 def _frozen_cgroup(victim: Victim) -> Iterator[None]:
     victim.provoke()
-    task = f"/sys/fs/cgroup/*/*/job_{victim.job.id}/step_0/user/task_0"
-    victim.cluster.run(f"echo 1 >$(echo {task})/cgroup.freeze")
+    name = victim.cluster.name_in_cgroups(victim.job)
+    task = f"/sys/fs/cgroup/*/*/{{job_,}}{name}/step_0/user/task_0"
+    victim.cluster.run(f"echo 1 >$(ls -d {task})/cgroup.freeze")
     yield
 
 

@@ -34,7 +34,7 @@ def holdings(cluster: Cluster) -> Holdings:
         threads=status(cluster, slurmd)["Threads"],
         helpers=number("pgrep -c highwater-helpe"),
         state_kib=number(f"du -sk {cluster.site.state_folder('n1')} || echo 0"),
-        job_cgroups=number("find /sys/fs/cgroup -name 'job_*' | wc -l"),
+        job_cgroups=number("find /sys/fs/cgroup | grep -cE '/(job_[0-9]+|s[0-9A-Z]{13})$'"),
         memory_cgroups=number("awk '$1 == \"memory\" { print $3 }' /proc/cgroups"),
     )
 
