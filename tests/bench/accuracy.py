@@ -18,6 +18,7 @@ STOCK = {plugin: stock(plugin) for plugin in ("linux", "cgroup")}
 
 # Eight jobs at a time, or as many as fit the guest's memory.
 SHARED_NODE = "CPUs=8 RealMemory=4800"
+ONE_AT_A_TIME = "CPUs=64 RealMemory=5000"
 
 
 def _measure(
@@ -57,6 +58,14 @@ def misleading(machine: Machine, _: range) -> None:
 def counters(machine: Machine, _: range) -> None:
     """Jobs whose page faults, peak counter or kernel memory mislead."""
     _table(machine, hard_cases.MISLEADING_COUNTERS, HIGHWATER, hard_cases.UNUSUAL_HUGE_PAGES)
+
+
+def ranks(machine: Machine, _: range) -> None:
+    """64 ranks that peak together and in turn, and spikes of 4 GiB. It needs the guest 64-cpus."""
+    sites = {
+        name: dataclasses.replace(site, node=ONE_AT_A_TIME) for name, site in HIGHWATER.items()
+    }
+    _table(machine, hard_cases.LARGE_NODE, sites)
 
 
 def _random(machine: Machine, seeds: range, name: str) -> None:

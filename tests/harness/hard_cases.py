@@ -135,6 +135,40 @@ SUMS = {
 """Brief peaks that are spread over several cgroups, or are on no list at all. Each srun
 needs some 4 MiB of its own, which the truth leaves out."""
 
+RANKS = 64
+
+
+def _ranks(words: str, need: int, *, limit: int = 3000, cache: int = 0) -> HardCase:
+    """Each task is on a CPU of its own, and holds 30 MiB before it goes on with `words`."""
+    before = f"burn {_file(cache)}".replace("FILE", FILE) if cache else ""
+    everyone = " ".join(f"await up.{rank}" for rank in range(RANKS))
+    task = f"exec taskset -c $R burn hold 30 ready up.$R rank 0 {{ {everyone} }} {words}"
+    script = f"{before}\nsrun bash -c 'R=$SLURM_PROCID; {task}'"
+    return HardCase(script, RANKS * 30 + need, f"-n{RANKS} --mem={limit}")
+
+
+def _in_turn(mib: int) -> str:
+    turn = f"await turn.$R spike {mib} ready turn.$((R + 1))"
+    return f"rank 0 {{ ready turn.0 }} {turn} await turn.{RANKS}"
+
+
+# Nobody frees the last 10 MiB until all have them, and then all do at once.
+_TOGETHER = (
+    "rank 0 { ready go } await go alloc a 10 ready held.$R "
+    f"rank 0 {{ {' '.join(f'await held.{rank}' for rank in range(RANKS))} ready all }} "
+    "await all free a"
+)
+
+LARGE_NODE = {
+    "ranks-peak-together": _ranks(_TOGETHER, RANKS * 10),
+    "ranks-peak-in-turn": _ranks(_in_turn(200), 200),
+    "together-in-full-cache": _ranks(_TOGETHER, RANKS * 10, limit=2800, cache=1200),
+    "in-turn-in-full-cache": _ranks(_in_turn(200), 200, limit=2400, cache=1200),
+    "spike-of-4-gib": _brief("REST spike 4096", 4136, limit=5000),
+    "spike-of-4-gib-into-full-cache": _brief(f"{_file(1200)} REST spike 4096", 4136, limit=4500),
+}
+"""For a node of 64 CPUs."""
+
 MISLEADING_COUNTERS = {
     "faults-that-allocate-nothing": _brief(
         f"{_GONE} small-pages share 100 REST repeat 4 {{ fork 1 {{ reread }} wait }}", 140

@@ -60,6 +60,8 @@ MACHINES = {
 }
 """By Linux version. Those with Debian 12's root run Slurm 22.05, and the others 24.11."""
 
+LARGE = Machine(Root("bookworm"), kernel=GIVEN_KERNEL, cpus=64, numa_nodes=4, memory_mib=8192)
+
 if GIVEN_KERNEL:
     MACHINES = {
         f"{GIVEN_KERNEL.path.name}-{cgroup}": Machine(Root("bookworm"), cgroup, GIVEN_KERNEL)
