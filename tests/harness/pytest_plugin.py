@@ -11,10 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 import pytest
 
 from .cluster import Cluster, running_cluster
-from .guests import GUESTS, IN_EVERY_RUN
+from .guests import GUESTS, IN_EVERY_RUN, LIFETIME_MINUTES
 from .sites import Site
 
 AT_ONCE = 4
+MINUTES_FOR_ALL_TESTS = 300
 TESTS_WORTH_A_RESTART = 10
 USUAL_GUESTS = ("22.05-v1", "26.05-v2")
 """Between them they have both releases of Slurm, both kernels and both versions of cgroups."""
@@ -134,9 +135,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.fixture(scope="session")
 def cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     capture = request.config.pluginmanager.getplugin("capturemanager")
+    minutes = LIFETIME_MINUTES if request.config.getoption("brief") else MINUTES_FOR_ALL_TESTS
     with contextlib.ExitStack() as stack:
         with capture.global_and_fixture_disabled():  # Booting and building show their progress.
-            connected = stack.enter_context(running_cluster(GUESTS[request.param]))
+            connected = stack.enter_context(running_cluster(GUESTS[request.param], minutes))
         yield connected
 
 
