@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/cgroups/report.hpp"
 #include "cli/options.hpp"
 
@@ -32,6 +34,17 @@ std::optional<std::string> parse_job(std::string_view text) {
     return job;
 }
 
+// From Slurm 26.05 cgroups are named by SLUID, so finding none by a job's id would prove nothing.
+Result<> check_name(const Node& node, const std::string& name) {
+    const auto jobs = find_jobs(node.hierarchies, node.processes);
+    if (!parse_number(name) || std::ranges::count(jobs, name, &JobCgroups::job) > 0 ||
+        std::ranges::none_of(jobs, &JobCgroups::has_sluid)) {
+        return {};
+    }
+    return fail("this node's cgroups are named by SLUID; give --job the one that `sacct -X -j " +
+                name + " -o SLUID` prints");
+}
+
 Result<Status> run_cgroups(const CgroupsOptions& options) {
     if (options.epilog && options.job)
         return fail("--epilog does not go with --job; leave one out");
@@ -44,6 +57,8 @@ Result<Status> run_cgroups(const CgroupsOptions& options) {
     const Node node;
     if (const auto visible = check_visible(node.hierarchies, node.processes); !visible)
         return fail(visible.error());
+    if (const auto named = check_name(node, options.job.value_or("")); !named)
+        return fail(named.error());
     auto found = options.epilog ? audit_for_epilog(node) : audit(node, only);
     if (!found) return fail(found.error());
     if (options.clean) {

@@ -217,7 +217,8 @@ is 1 while any are left, and 2 if it cannot tell.
 	*--epilog* is given.
 
 *--job*=_ID_
-	Look at one job only.
+	Look at one job only. Where cgroups are named by SLUID, as from Slurm 26.05,
+	give that.
 
 *--epilog*
 	In the Epilog, look at the job that has just ended, without asking slurmctld.

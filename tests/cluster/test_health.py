@@ -163,11 +163,11 @@ def test_a_slurmd_in_a_pod_has_its_jobs_and_leftovers_found(cluster: Cluster, sl
         inside = f"SLURMD_NODENAME=n2 nsenter --target {pid} --pid --mount --cgroup"
         job = cluster.sbatch("burn hold 50 ready held await release", "-w n2 --mem=200")
         job.await_file("held")
-        scope = f"/sys/fs/cgroup$(dirname $(cut -d: -f3 /proc/{pid}/cgroup))"
+        name = cluster.name_in_cgroups(job)
+        scope = f"$(find /sys/fs/cgroup '(' -name {name} -o -name job_{name} ')' -printf %h)"
         cluster.run(f"mkdir {scope}/job_900005")
 
         # Without the records, only its cgroup shows the job.
-        name = cluster.name_in_cgroups(job)
         table = cluster.run(f"{inside} highwater top --dir /nowhere").stdout
         assert [line.split()[0] for line in table.splitlines()[1:]] == [name]
         found = ask(cluster, "cgroups --clean --grace 0", 0, inside)
@@ -183,14 +183,16 @@ def test_a_slurmd_in_a_pod_has_its_jobs_and_leftovers_found(cluster: Cluster, sl
 @pytest.mark.slow
 @pytest.mark.site(PRIVATE_TMP)
 def test_a_job_with_its_own_mounts_is_seen_from_inside_and_outside(cluster: Cluster) -> None:
-    look = "highwater top --dir /nowhere; highwater cgroups --job $SLURM_JOB_ID --format=json >seen"
+    own = "${SLURM_JOB_SLUID:-$SLURM_JOB_ID}"
+    look = f"highwater top --dir /nowhere; highwater cgroups --job {own} --format=json >seen"
     job = cluster.sbatch(f"{look}; burn ready looked await release")
     job.await_file("looked")
     assert json.loads(job.read("seen"))["live_jobs"] == 1
-    assert ask(cluster, f"cgroups --job {job.id}", 0)["live_jobs"] == 1
+    name = cluster.name_in_cgroups(job)
+    assert ask(cluster, f"cgroups --job {name}", 0)["live_jobs"] == 1
     assert f"\n{job.id} " in cluster.run("highwater top").stdout
     job.touch("release")
-    assert f"\n{job.id} " in job.output()
+    assert f"\n{name} " in job.output()
 
 
 @pytest.mark.anywhere
@@ -242,6 +244,8 @@ def test_a_killed_slurmstepd_leaves_a_survivor_that_is_reported_and_spared(
     assert (left["sluid"] or str(left["job_id"])) == cluster.name_in_cgroups(job)
     assert "burn" in [process["name"] for process in left["processes"]]
     assert "memory" in left["controllers"]
+    by_id = cluster.run(f"highwater cgroups --job {job.id}", check=False)
+    assert (by_id.status, "SLUID" in by_id.stderr) == ((2, True) if left["sluid"] else (1, False))
     assert 100 * MIB <= left["pinned_bytes"] < 130 * MIB
 
     example = (SOURCE / "examples/health/health-check").read_text()
