@@ -19,7 +19,6 @@ from harness.guests import GUESTS, Guest
 from harness.host import SOURCE
 from harness.sites import Site, stock
 
-NEXT_VERSION = "99.0.0"
 INSTALLED = "find /usr -ipath '*highwater*' -not -path '/usr/local/*'"
 
 
@@ -44,21 +43,20 @@ def deb(folder: Path) -> Path:
 
 
 @pytest.fixture(scope="module")
-def next_release(folder: Path) -> Path:
-    """An unpacked `meson dist` tarball of a later version."""
-    clone = folder / "clone"
+def released_deb(folder: Path) -> Path:
+    """The last release, packaged by its own script."""
+    clone = folder / "released"
     run("git", "clone", "--quiet", SOURCE, clone)
-    run("sed", "-i", f"s/^  version: '.*'/  version: '{NEXT_VERSION}'/", clone / "meson.build")
-    run("git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@test", "commit", "-am.")
-    run("meson", "setup", clone / "build", clone)
-    run("meson", "dist", "-C", clone / "build", "--no-tests")
-    run("tar", "-xf", clone / f"build/meson-dist/highwater-{NEXT_VERSION}.tar.xz", "-C", folder)
-    return folder / f"highwater-{NEXT_VERSION}"
+    run("git", "-C", clone, "checkout", "--quiet", (SOURCE / ".ci/released").read_text().strip())
+    return package(clone, "deb", folder / "released-packages")
 
 
 @pytest.fixture(scope="module")
-def next_deb(next_release: Path, folder: Path) -> Path:
-    return package(next_release, "deb", folder)
+def tarball(folder: Path) -> Path:
+    run("meson", "setup", folder / "dist", SOURCE)
+    run("meson", "dist", "-C", folder / "dist", "--no-tests", "--allow-dirty")
+    (made,) = folder.glob("dist/meson-dist/*.tar.xz")
+    return made
 
 
 def workloads(guest: Guest) -> bytes:
@@ -133,8 +131,8 @@ def test_the_deb_takes_any_revision_of_its_slurm_and_no_other_version(deb: Path)
     assert not accepts(f"{release}.{int(micro) + 1}-1")
 
 
-def test_install_upgrade_under_a_job_and_remove(deb: Path, next_deb: Path, clean: Cluster) -> None:
-    install(clean, deb)
+def test_upgrade_under_a_job_and_remove(released_deb: Path, deb: Path, clean: Cluster) -> None:
+    install(clean, released_deb)
     clean.configure(Site())
     job = clean.sbatch(
         "srun burn hold 100 sleep 2 ready up await go hold 50 sleep 2; srun burn hold 60",
@@ -142,8 +140,9 @@ def test_install_upgrade_under_a_job_and_remove(deb: Path, next_deb: Path, clean
     )
     job.await_file("up")
 
-    install(clean, next_deb)
-    assert clean.run("highwater --version").stdout == f"highwater {NEXT_VERSION}\n"
+    install(clean, deb)
+    version = run("dpkg-deb", "--field", deb, "Version").partition("+")[0]
+    assert clean.run("highwater --version").stdout == f"highwater {version}\n"
     clean.run("systemctl restart slurmd@n1")
     job.touch("go")
     assert job.step("0").mib("MaxRSS") == about(150)
@@ -174,9 +173,8 @@ def accepts_slurm(rpm: Path, name: str, version: str, folder: Path) -> bool:
     return not re.search(r"slurm = .* is needed by", unmet)
 
 
-def test_the_rpm_holds_the_plugins_and_pins_slurm(next_release: Path, folder: Path) -> None:
-    tarball = f"{folder}/clone/build/meson-dist/{next_release.name}.tar.xz"
-    rpm = package(SOURCE, "rpm", folder, tarball)
+def test_the_rpm_holds_the_plugins_and_pins_slurm(tarball: Path, folder: Path) -> None:
+    rpm = package(SOURCE, "rpm", folder, str(tarball))
     query = ("rpm", "--query", "--dbpath", folder / "rpmdb", "--package", rpm)
     for name in ("slurm", "slurm-ohpc"):
         assert accepts_slurm(rpm, name, slurm_version(), folder)
