@@ -21,51 +21,67 @@ SHARED_NODE = "CPUs=8 RealMemory=4800"
 ONE_AT_A_TIME = "CPUs=64 RealMemory=5000"
 
 
-def _measure(
-    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], before: str = ""
-) -> dict[str, dict[str, Outcome]]:
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """Jobs that are run side by side at each of some sites."""
+
+    cases: Mapping[str, HardCase]
+    sites: Mapping[str, Site]
+    before: str = ""
+
+
+Columns = dict[str, dict[str, Outcome]]
+"""By site, and then by case."""
+
+COUNTERS = Trial(hard_cases.MISLEADING_COUNTERS, HIGHWATER, hard_cases.UNUSUAL_HUGE_PAGES)
+MISLEADING = Trial({**MISLEADING_LISTS, "unseen-reuse": UNSEEN_REUSE, **SUMS}, HIGHWATER)
+
+
+def _measure(machine: Machine, *trials: Trial) -> list[Columns]:
+    """All in one boot."""
     phases = [
-        accuracy.phase(cases, site, before=before + (AWAIT_PROBE if site.spank == "" else ""))
-        for site in sites.values()
+        accuracy.phase(trial.cases, site, before=trial.before + AWAIT_PROBE * (site.spank == ""))
+        for trial in trials
+        for site in trial.sites.values()
     ]
-    sacct = any(name in STOCK for name in sites)
-    results = real_pace.run(machine, phases, accounting=sacct, minutes=180)
-    return {
-        name: accuracy.outcomes(cases, files) for name, files in zip(sites, results, strict=True)
-    }
+    sacct = any(name in STOCK for trial in trials for name in trial.sites)
+    results = iter(real_pace.run(machine, phases, accounting=sacct, minutes=180))
+    return [
+        {name: accuracy.outcomes(trial.cases, next(results)) for name in trial.sites}
+        for trial in trials
+    ]
 
 
-def _table(
-    machine: Machine, cases: Mapping[str, HardCase], sites: Mapping[str, Site], before: str = ""
-) -> None:
-    columns = _measure(machine, cases, sites, before)
-    header("Case", "Truth", *sites)
-    for name, case in cases.items():
-        outcomes = (column[name] for column in columns.values())
-        row(name, case.need, *(each if each.record else f"{each.max_rss:.0f}" for each in outcomes))
+def _tables(machine: Machine, *trials: Trial) -> None:
+    for trial, columns in zip(trials, _measure(machine, *trials), strict=True):
+        header("Case", "Truth", *trial.sites)
+        for name, case in trial.cases.items():
+            outcomes = (column[name] for column in columns.values())
+            row(name, case.need, *(it if it.record else f"{it.max_rss:.0f}" for it in outcomes))
 
 
 def brief(machine: Machine, _: range) -> None:
     """Ten jobs with brief peaks, with and without the probe, and under Slurm's plugins."""
-    _table(machine, BRIEF_CASES, STOCK | HIGHWATER)
+    _tables(machine, Trial(BRIEF_CASES, STOCK | HIGHWATER))
 
 
 def misleading(machine: Machine, _: range) -> None:
     """Lazily freed memory, partly freed huge pages, and peaks that span cgroups."""
-    _table(machine, {**MISLEADING_LISTS, "unseen-reuse": UNSEEN_REUSE, **SUMS}, HIGHWATER)
+    _tables(machine, MISLEADING)
 
 
 def counters(machine: Machine, _: range) -> None:
     """Jobs whose page faults, peak counter or kernel memory mislead."""
-    _table(machine, hard_cases.MISLEADING_COUNTERS, HIGHWATER, hard_cases.UNUSUAL_HUGE_PAGES)
+    _tables(machine, COUNTERS)
 
 
-def ranks(machine: Machine, _: range) -> None:
-    """64 ranks that peak together and in turn, and spikes of 4 GiB. It needs the guest 64-cpus."""
+def large_node(machine: Machine, _: range) -> None:
+    """On 64 CPUs and four NUMA nodes: 64 ranks, spikes of 4 GiB, and the three above."""
     sites = {
         name: dataclasses.replace(site, node=ONE_AT_A_TIME) for name, site in HIGHWATER.items()
     }
-    _table(machine, hard_cases.LARGE_NODE, sites)
+    ranks, peaks = Trial(hard_cases.LARGE_NODE, sites), Trial(BRIEF_CASES, HIGHWATER)
+    _tables(real_pace.enlarged(machine), ranks, peaks, MISLEADING, COUNTERS)
 
 
 def _random(machine: Machine, seeds: range, name: str) -> None:
@@ -74,7 +90,7 @@ def _random(machine: Machine, seeds: range, name: str) -> None:
         seed: HardCase(job.script, job.need, f"--mem={job.limit}") for seed, job in jobs.items()
     }
     site = dataclasses.replace(HIGHWATER[name], node=SHARED_NODE)
-    outcomes = _measure(machine, cases, {name: site})[name]
+    outcomes = _measure(machine, Trial(cases, {name: site}))[0][name]
     for seed, outcome in outcomes.items():
         if not (outcome.right and outcome.bounded) or outcome.record["oom_kills"]:
             print(f"{seed}: {outcome} for {cases[seed]}", file=sys.stderr)

@@ -96,7 +96,5 @@ def overhead(machine: Machine, _: range) -> None:
 
 
 def many_cpus(machine: Machine, _: range) -> None:
-    """The CPU time for an idle step, on a node of 2 CPUs and on one of 64."""
-    for cpus in (2, 64):
-        print(f"\n{cpus} CPUs")
-        _compare(dataclasses.replace(machine, cpus=cpus), IDLE_STEP)
+    """The CPU time for an idle step and one unmap, on a node of 64 CPUs."""
+    _compare(real_pace.enlarged(machine), IDLE_STEP + UNMAPS)

@@ -60,13 +60,19 @@ MACHINES = {
 }
 """By Linux version. Those with Debian 12's root run Slurm 22.05, and the others 24.11."""
 
-LARGE = Machine(Root("bookworm"), kernel=GIVEN_KERNEL, cpus=64, numa_nodes=4, memory_mib=8192)
-
 if GIVEN_KERNEL:
     MACHINES = {
         f"{GIVEN_KERNEL.path.name}-{cgroup}": Machine(Root("bookworm"), cgroup, GIVEN_KERNEL)
         for cgroup in ("v1", "v2")
     }
+
+
+def enlarged(machine: Machine) -> Machine:
+    """It takes minutes to boot: whenever one CPU spins, QEMU looks at all the others."""
+    short_delays = "cpu_init_udelay=0 lpj=4000"
+    return dataclasses.replace(
+        machine, cpus=64, numa_nodes=4, memory_mib=8192, kernel_options=short_delays
+    )
 
 
 @dataclasses.dataclass(frozen=True)
