@@ -14,7 +14,7 @@ if not has_probe
   subdir_done()
 endif
 
-# For the BPF target, clang does not look where Debian keeps <asm/types.h>.
+# For the BPF target, clang does not look where Debian or its cross compilers keep <asm/types.h>.
 triplet = run_command(cpp.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 bpf_object = custom_target(
   input: 'probe.bpf.c',
@@ -27,6 +27,7 @@ bpf_object = custom_target(
     '-ffile-prefix-map=@0@/='.format(meson.project_source_root()),
     '-idirafter', libbpf.get_variable('includedir'),
     '-idirafter', '/usr/include' / triplet,
+    '-idirafter', '/usr' / triplet / 'include',
     '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
   ],
 )
