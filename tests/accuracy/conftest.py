@@ -12,4 +12,10 @@ IN_BRIEF = "6.1-v1"
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     brief = metafunc.config.getoption("brief") and not GIVEN_KERNEL
     kernels = [IN_BRIEF] if brief else list(MACHINES)
-    metafunc.parametrize("kernel", kernels, scope="module")
+    metafunc.parametrize("kernel", kernels, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def kernel(request: pytest.FixtureRequest) -> str:
+    """As a fixture, it keeps each kernel's tests together, so that they share a boot."""
+    return str(request.param)
