@@ -60,7 +60,10 @@ def test_squeezed_cache_shows_in_the_record_and_the_report(cluster: Cluster) -> 
     record = job.record()
     assert (record["limit_hits"] > 0, record["oom_kills"]) == (True, 0)
     assert record["refaulted_bytes"] > 50 * MIB
-    assert cluster.guest.cgroup == "v1" or record["pressure_some_seconds"] > 0
+    if cluster.guest.cgroup == "v2" and cluster.exists("/proc/pressure/memory"):
+        assert record["pressure_some_seconds"] > 0
+    else:  # RHEL's kernels count no pressure unless they are booted with psi=1.
+        assert record["pressure_some_seconds"] is None
     assert record["suggested_with_cache_mib"] > 120
     assert "squeezed: " in job.output()
 
