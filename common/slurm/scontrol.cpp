@@ -50,10 +50,33 @@ bool is_transient(const Error& error) {
     const auto mentioned = [&](const char* words) {
         return message.find(words) != std::string::npos;
     };
-    return error.code == ETIMEDOUT ||
-           std::ranges::any_of(std::array{"unable to contact", "timed out", "zero bytes", "standby",
-                                          "communication", "connection", "temporarily"},
-                               mentioned);
+
+    // scontrol gives only the text of an error. These cover all in slurm_errno.c that mean a lost,
+    // cut or deferred answer, and the system's errors on a socket.
+    constexpr std::array no_answer{"unable to contact",
+                                   "timed out",
+                                   "zero bytes",
+                                   "standby",
+                                   "communication",
+                                   "connect",
+                                   "temporarily",
+                                   "unexpected message",
+                                   "message send",
+                                   "message receive",
+                                   "message length",
+                                   "header lengths",
+                                   "socket",
+                                   "file descriptor",
+                                   "would block",
+                                   "rate limit",
+                                   "altered now",
+                                   "protocol authentication",
+                                   "credential expired",
+                                   "broken pipe",
+                                   "no route",
+                                   "unreachable",
+                                   "interrupted system call"};
+    return error.code == ETIMEDOUT || std::ranges::any_of(no_answer, mentioned);
 }
 
 Result<std::vector<ScontrolRecord>> scontrol_show(const std::string& what,

@@ -186,3 +186,22 @@ TEST_CASE("a job of Snakemake's Slurm executor goes by its rule") {
     CHECK(comment_on_line("sbatch --comment=rule_merge") == "rule_merge");
     CHECK(comment_on_line("sbatch --comment").empty());
 }
+
+TEST_CASE("a lost or deferred answer of slurmctld is asked for again, and a refusal is not") {
+    for (const char* text :
+         {"Unexpected message received for job 311", "Connection reset by peer", "Broken pipe",
+          "Message receive failure", "Unexpected missing socket error", "Read would block",
+          "Unable to contact slurm controller (connect failure)",
+          "Rate limit exceeded, please retry later", "Header lengths are longer than data received",
+          "Job can not be altered now, try again later"}) {
+        CAPTURE(text);
+        CHECK(is_transient(Error{text}));
+    }
+    for (const char* text :
+         {"Invalid job id specified", "Job is pending execution", "Job has already finished",
+          "Requested operation is presently disabled", "Unspecified error",
+          "Access/permission denied", "Memory specification can not be satisfied"}) {
+        CAPTURE(text);
+        CHECK_FALSE(is_transient(Error{text}));
+    }
+}
