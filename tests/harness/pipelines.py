@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import re
 import shlex
 
 from .cluster import Cluster
@@ -93,7 +94,10 @@ class Run:
                 name, memory = self.history, f"--mem={AMPLE} --mem-auto"
 
             # A stage begins its output with that of the stage that it has waited for.
-            script, waits = kind.script.format(need=stage.need), ""
+            script = re.sub(
+                "srun|scancel", r"flock -s . \g<0>", kind.script.format(need=stage.need)
+            )
+            waits = ""
             if stage.dependency == "singleton":
                 name, waits = names[stage.after], "-d singleton"
             elif stage.dependency:
@@ -109,6 +113,10 @@ class Run:
             self.ids.append(self.cluster.run(call, user="user1", folder=self.folder).stdout.strip())
             names.append(name)
         self.cluster.run(f"scontrol release {','.join(self.ids)}")
+
+    def restart_controller(self) -> None:
+        """An srun or scancel whose call is cut off fails at any size, so those are waited for."""
+        self.cluster.run("flock -o . systemctl restart slurmctld", folder=self.folder, timeout=600)
 
     def outcome(self) -> tuple[list[str], str]:
         """Wait for the end. Returns each job's last state, and all the last runs' output."""
