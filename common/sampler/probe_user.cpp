@@ -22,6 +22,14 @@ bool start_loader(const std::string& helper_path, const char* command) {
         .has_value();
 }
 
+bool any_probe_is_loaded() {
+    const auto is_status = [](const std::string& name) {
+        return name.ends_with(probe_paths::status);
+    };
+    return !probe_paths::pinned_versions().empty() ||
+           std::ranges::any_of(names_in(probe_paths::folder), is_status);
+}
+
 }  // namespace
 
 void prepare_probe(const Settings& settings, const std::string& helper_path) {
@@ -29,13 +37,11 @@ void prepare_probe(const Settings& settings, const std::string& helper_path) {
 }
 
 void dismiss_probe(const std::string& helper_path) {
-    const auto is_status = [](const std::string& name) {
-        return name.ends_with(probe_paths::status);
-    };
-    if (!probe_paths::pinned_versions().empty() ||
-        std::ranges::any_of(names_in(probe_paths::folder), is_status)) {
-        start_loader(helper_path, "unload");
-    }
+    if (!any_probe_is_loaded() || !start_loader(helper_path, "unload")) return;
+
+    // A step that ended at once would take the loader with it.
+    const auto deadline = Clock::now() + 1s;
+    while (any_probe_is_loaded() && Clock::now() < deadline) std::this_thread::sleep_for(10ms);
 }
 
 ProbeUser::ProbeUser(const StepSetup& setup) : log_(setup.log), helper_path_(setup.helper_path) {
