@@ -21,6 +21,8 @@ MEMORY_MIB = 4096
 LIFETIME_MINUTES = 80
 AGENT_PORT = 7000
 INSIDE = Path(__file__).with_name("inside")
+# QEMU 7.2 can leave junk in the flags after cmpxchg16b, and an interrupt then panics the kernel.
+CPU = "-cpu qemu64,-cx16"
 KERNEL_OPTIONS = (
     "root=/dev/vda rw console=ttyS0 quiet panic=-1 net.ifnames=0 fsck.mode=skip "
     "mitigations=off init_on_alloc=0 numa_balancing=disable nowatchdog no_timer_check "
@@ -85,7 +87,7 @@ class Guest:
         cpus = max(cores, self.numa_nodes)
         emulation = "tcg,thread=multi" if cores > 1 else "tcg,thread=single"
         accelerator = "kvm" if os.environ.get("HIGHWATER_KVM") == "1" else emulation
-        options = f"-accel {accelerator} -cpu qemu64 -smp {cpus},sockets={cpus} -m {MEMORY_MIB}"
+        options = f"-accel {accelerator} {CPU} -smp {cpus},sockets={cpus} -m {MEMORY_MIB}"
         if self.numa_nodes > 1:
             for node in range(self.numa_nodes):
                 size = MEMORY_MIB // self.numa_nodes

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .build import build
-from .guests import INSIDE, KERNEL_OPTIONS
+from .guests import CPU, INSIDE, KERNEL_OPTIONS
 from .host import HarnessError, long_step, tail, workspace
 from .kernels import GIVEN_KERNEL, Kernel, KernelImage
 from .roots import Root
@@ -42,7 +42,7 @@ class Machine:
     kernel_options: str = ""
 
     def hardware(self) -> list[str]:
-        options = f"-cpu qemu64 -smp {self.cpus},sockets={self.cpus} -m {self.memory_mib}"
+        options = f"{CPU} -smp {self.cpus},sockets={self.cpus} -m {self.memory_mib}"
         for node in range(self.numa_nodes if self.numa_nodes > 1 else 0):
             size = self.memory_mib // self.numa_nodes
             options += f" -object memory-backend-ram,id=ram{node},size={size}M"
