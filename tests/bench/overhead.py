@@ -1,6 +1,5 @@
 """What Highwater adds to a node's work, counted in instructions beside jobacct_gather/cgroup."""
 
-import dataclasses
 import re
 
 from harness import real_pace
