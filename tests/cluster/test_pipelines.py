@@ -28,7 +28,7 @@ def test_a_pipeline_ends_as_with_ample_memory(cluster: Cluster, seed: int) -> No
     first_kill = "until grep -qs 'out of memory' *.err*; do sleep 2; done"
     cluster.run(first_kill, folder=tight.folder)
     tight.restart_controller()
-    assert tight.outcome() == expected
+    assert tight.outcome() == expected, tight.errors()
     assert tight.stages_run_again() == {kind.name for kind in KINDS}
 
 

@@ -131,6 +131,10 @@ class Run:
         ]
         return sorted(states), self.cluster.run("tail -n +1 *.out", folder=self.folder).stdout
 
+    def errors(self) -> str:
+        """What the last runs left on stderr, which says why a job was not retried."""
+        return self.cluster.run("grep . *.err", folder=self.folder, check=False).stdout
+
     def stages_run_again(self) -> set[str]:
         files = self.cluster.run("ls *.err.run-1", folder=self.folder).stdout.split()
         return {self.stages[int(name.partition(".")[0])].kind.name for name in files}
