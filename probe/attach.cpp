@@ -41,15 +41,18 @@ Result<std::vector<bpf_program*>> choose_programs(bpf_object* object, std::strin
     const auto found = checked(btf__load_vmlinux_btf(), "read", "the kernel's BTF");
     if (!found) return fail(found.error());
     const Owned<btf, btf__free> kernel(*found);
+    const auto has = [&](const char* function) {
+        return btf__find_by_name_kind(kernel.get(), function, BTF_KIND_FUNC) > 0;
+    };
 
     std::vector<bpf_program*> chosen;
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object) {
         std::string_view function = bpf_program__section_name(program);
-        const bool wanted =
-            take_until(function, '/') == kind &&
-            (is_required(program) || kind == "kprobe" ||
-             btf__find_by_name_kind(kernel.get(), function.data(), BTF_KIND_FUNC) > 0);
+        const bool of_this_kind = take_until(function, '/') == kind;
+        const bool counts_twice = function == "generic_file_read_iter" && has("filemap_read");
+        const bool wanted = of_this_kind && !counts_twice &&
+                            (is_required(program) || kind == "kprobe" || has(function.data()));
         bpf_program__set_autoload(program, wanted);
         if (wanted) chosen.push_back(program);
     }

@@ -816,9 +816,9 @@ OPTIONAL(munlock_vma_pages_range, before_release(false))
 // An OOM victim's memory can be taken by a kernel thread, which is in no job.
 OPTIONAL(out_of_memory, before_release(false))
 
-// Reads through the page cache. Linux 5.12 gave the second function the name of the first.
+// Reads through the page cache. The second is only for kernels before 5.12, which lack the first.
 OPTIONAL(filemap_read, before_read(arguments, fentry, false))
-OPTIONAL(generic_file_buffered_read, before_read(arguments, fentry, false))
+OPTIONAL(generic_file_read_iter, before_read(arguments, fentry, false))
 OPTIONAL(filemap_splice_read, before_splice(arguments, false))
 
 // Reads and mappings of tmpfs files, POSIX shared memory and System V segments
