@@ -4,17 +4,19 @@ if libcgroup.found()
   static_dependencies += cpp.find_library('cgroup', static: true, required: false)
 endif
 
+# They go by their paths, since link_with would bring their shared dependencies along.
+libraries = [cli_library, common_client_library, gpu_library, common_library]
+link_args = ['-static', '-s', '-Wl,--wrap=getpwuid,--wrap=getpwuid_r,--wrap=getgrouplist']
+foreach each : libraries
+  link_args += each.full_path()
+endforeach
+
 executable(
   'highwater',
   'nvidia_smi.cpp',
   'users.cpp',
-  objects: [
-    command.extract_all_objects(recursive: false),
-    cli_library.extract_all_objects(recursive: false),
-    common_client_library.extract_all_objects(recursive: false),
-    gpu_library.extract_all_objects(recursive: false),
-    common_library.extract_all_objects(recursive: false),
-  ],
+  objects: command.extract_all_objects(recursive: false),
+  link_depends: libraries,
   link_whole: static_library(
     'fmt',
     'fmt.cpp',
@@ -25,7 +27,7 @@ executable(
   ),
   include_directories: root,
   dependencies: static_dependencies,
-  link_args: ['-static', '-s', '-Wl,--wrap=getpwuid,--wrap=getpwuid_r,--wrap=getgrouplist'],
+  link_args: link_args,
   # The linker warns of each of the C library's look-ups, even in code that it then drops.
   override_options: ['werror=false'],
   build_by_default: false,
