@@ -10,8 +10,6 @@ from harness.hard_cases import HardCase
 from harness.real_pace import MACHINES, Files, Phase
 from harness.sites import Site
 
-pytestmark = pytest.mark.slow
-
 SPIKE = HardCase("exec burn hold 40 ready up await go spike 60", 100)
 JOB = {"job": SPIKE}
 
