@@ -59,12 +59,12 @@ private:
 
         JobKey job;
         std::uint32_t submitted;
-        std::string rest;
+        std::vector<std::string> rest;
 
         explicit Listed(const Sacct::Cells& cells)
             : job(cells[2], parse_number<std::uint32_t>(cells[0]).value_or(0)),
               submitted(parse_number<std::uint32_t>(cells[1]).value_or(0)),
-              rest(joined({cells.begin() + 3, cells.end()}, " ")) {}
+              rest(cells.begin() + 3, cells.end()) {}
     };
 
     Result<> resolve_ids() {
@@ -80,20 +80,27 @@ private:
     }
 
     // Slurm's ids wrap around, and --duplicates also brings the unrelated jobs that had an id
-    // before. A requeued job keeps its owner and its name.
+    // before. Those have another owner or name. But a job that was requeued can be renamed, and
+    // until slurmdbd has heard of a run's start, it calls that run "allocation".
     Result<> find_reused_ids() {
         if (ids_.empty()) return {};
         std::set<std::uint32_t> numbers;
         for (const std::string& id : ids_)
             numbers.insert(JobId::parse(id).value_or(JobId{}).number);
-        std::map<JobKey, std::pair<std::string, std::uint32_t>> owners;
-        const std::string fields = std::string(Listed::fields) + "UID,JobName";
+        std::map<JobKey, Listed> latest;
+        const std::string fields = std::string(Listed::fields) + "State,UID,JobName";
         return sacct_.list_jobs(fields, {jobs_option(ids_)}, [&](const Sacct::Cells& cells) {
             const Listed row(cells);
             if (!numbers.contains(row.job.second)) return;
-            auto& [owner, last_submitted] = owners.try_emplace(row.job, row.rest, 0).first->second;
-            if (std::exchange(owner, row.rest) != row.rest) reused_after_[row.job] = last_submitted;
-            last_submitted = row.submitted;
+            const Listed before =
+                std::exchange(latest.try_emplace(row.job, row).first->second, row);
+            const bool goes_on = before.rest.front() == "REQUEUED" ||
+                                 before.rest.front() == "RESIZING" ||
+                                 row.rest.back() == "allocation";
+            if (!goes_on && !std::equal(row.rest.begin() + 1, row.rest.end(),
+                                        before.rest.begin() + 1, before.rest.end())) {
+                reused_after_[row.job] = before.submitted;
+            }
         });
     }
 
@@ -111,7 +118,7 @@ private:
         const std::string fields = std::string(Listed::fields) + "SLUID";
         return list_in_windows(query, fields, [&](const Period&, const Sacct::Cells& cells) {
             const Listed row(cells);
-            const auto found = sluids.find(lower_case(row.rest));
+            const auto found = sluids.find(lower_case(row.rest.front()));
             if (found == sluids.end()) return;
             unseen_.erase(found->second);
             ids_.push_back(std::to_string(row.job.second));
