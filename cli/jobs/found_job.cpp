@@ -71,9 +71,15 @@ public:
 
         // A step that is not in the record may have run on another node.
         if (found && !id_.step.empty() && found->record.step(id_.step) == nullptr) found.reset();
-        if (found && (search_.for_program || tells_all(found->record)))
-            return on_node(std::move(*found));
-        return from_afar(std::move(found));
+        if (!found || !(search_.for_program || tells_all(found->record)))
+            return from_afar(std::move(found));
+
+        // A killed run may have been followed by one on another node.
+        if (!search_.for_program && !found->live && found->record.usage.oom_kills > 0U) {
+            if (const auto job = in_accounting(); job && job->earlier_runs > 0)
+                return from_afar(std::nullopt);
+        }
+        return on_node(std::move(*found));
     }
 
 private:

@@ -221,6 +221,43 @@ def test_an_arrays_id_gives_advice_that_covers_every_task(
     assert f"{for_large}; that covers the array's 2 runs so far, of which 8_1 needed" in report
 
 
+@pytest.mark.parametrize(
+    ("first_state", "later_name", "same_job"),
+    [
+        ("COMPLETED", "train", True),
+        ("COMPLETED", "other", False),
+        ("REQUEUED", "renamed", True),
+        ("NODE_FAIL", "allocation", True),
+    ],
+)
+def test_an_earlier_run_counts_unless_another_job_had_the_id(
+    highwater: Highwater, tmp_path: Path, first_state: str, later_name: str, same_job: bool
+) -> None:
+    first = job("8", "user1", "cpu=1,mem=8G", "30:00", **measured_cells(4 * GIB))
+    later = job("8", "user1", "cpu=1,mem=8G", "30:00", **measured_cells(100 * MIB))
+    first[0]["State"], later[0]["JobName"] = first_state, later_name
+    for row in later:
+        row |= {key: str(row[key]).replace("01T", "02T") for key in ("Submit", "Start", "End")}
+    serve(tmp_path, first + later)
+    assert ("1 earlier run" in highwater("show", "8")) == same_job
+
+
+def test_a_nodes_record_of_a_kill_gives_way_to_a_later_run_elsewhere(
+    highwater: Highwater, tmp_path: Path
+) -> None:
+    record = json.loads((SOURCE / "tests/released/1.1.0/record.json").read_text())
+    (tmp_path / "state/jobs/1").mkdir(parents=True)
+    (tmp_path / "state/jobs/1/record.json").write_text(json.dumps(record | {"oom_kills": 1}))
+    first, later = (job("1", "user1", "cpu=1,mem=8G", "30:00", **measured_cells(GIB)) for _ in "12")
+    first[0]["State"] = "REQUEUED"
+    for row in later:
+        row |= {key: str(row[key]).replace("01T", "02T") for key in ("Submit", "Start", "End")}
+    serve(tmp_path, first)
+    assert "ran out of memory" in highwater("show", "1")
+    serve(tmp_path, first + later)
+    assert "'train', COMPLETED" in highwater("show", "1")
+
+
 def gpu_record(**changes: object) -> dict[str, Any]:
     record = json.loads((SOURCE / "tests/released/1.1.0/record.json").read_text())
     card = {
