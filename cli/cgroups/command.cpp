@@ -36,8 +36,9 @@ std::optional<std::string> parse_job(std::string_view text) {
 
 // From Slurm 26.05 cgroups are named by SLUID, so finding none by a job's id would prove nothing.
 Result<> check_name(const Node& node, const std::string& name) {
+    if (!parse_number(name)) return {};
     const auto jobs = find_jobs(node.hierarchies, node.processes);
-    if (!parse_number(name) || std::ranges::count(jobs, name, &JobCgroups::job) > 0 ||
+    if (std::ranges::count(jobs, name, &JobCgroups::job) > 0 ||
         std::ranges::none_of(jobs, &JobCgroups::has_sluid)) {
         return {};
     }

@@ -72,12 +72,12 @@ public:
         // A step that is not in the record may have run on another node.
         if (found && !id_.step.empty() && found->record.step(id_.step) == nullptr) found.reset();
         if (!found || !(search_.for_program || tells_all(found->record)))
-            return from_afar(std::move(found));
+            return from_afar(in_accounting(), std::move(found));
 
         // A killed run may have been followed by one on another node.
         if (!search_.for_program && !found->live && found->record.usage.oom_kills > 0U) {
-            if (const auto job = in_accounting(); job && job->earlier_runs > 0)
-                return from_afar(std::nullopt);
+            if (auto job = in_accounting(); job && job->earlier_runs > 0)
+                return from_afar(std::move(job), std::nullopt);
         }
         return on_node(std::move(*found));
     }
@@ -105,8 +105,8 @@ private:
         return job;
     }
 
-    [[nodiscard]] Result<FoundJob> from_afar(std::optional<FoundRecord> here) {
-        auto job = in_accounting();
+    [[nodiscard]] Result<FoundJob> from_afar(Result<FoundJob> job,
+                                             std::optional<FoundRecord> here) {
         if (!here || !here->live) {
             auto whole = in_history(job);
             const bool has_step =
