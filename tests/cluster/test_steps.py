@@ -82,7 +82,8 @@ def test_signals_reach_the_tasks_and_not_the_helper(cluster: Cluster) -> None:
     before = poll(lambda: found if len(found := helpers()) == 2 else None, "two helpers")
     for pid in before:
         await_helper_start(cluster, int(pid))
-        assert "/step_" not in cluster.read(f"/proc/{pid}/cgroup")
+        folders = set(cluster.read(f"/proc/{pid}/cgroup").replace("/", " ").split())
+        assert not folders & {f"job_{job.id}", cluster.name_in_cgroups(job)}
 
     cluster.run(f"scancel --signal=USR1 {job.id}")
     poll(lambda: job.read("output").count("caught USR1") == 2, "both tasks to get the signal")
