@@ -18,10 +18,12 @@ constexpr Milliseconds too_old_to_kill = 1s;
 
 bool kills_over_memory() { return slurm::slurm_conf.job_acct_oom_kill != 0; }
 
-// Slurm takes a task's whole seconds from us and the fraction from its rusage.
-std::uint64_t whole_seconds(Microseconds total, Microseconds by_rusage) {
-    const auto seconds = std::chrono::round<std::chrono::seconds>(total - by_rusage % 1s);
-    return static_cast<std::uint64_t>(std::max(seconds, 0s).count());
+// Slurm takes the fraction of a second from a task's rusage, and the whole seconds too unless ours
+// are more. So we give none unless orphans add some: `reaped` can be a few milliseconds above the
+// rusage, and 1.002 s would turn Slurm's 0.998 s into 1.998 s.
+std::uint64_t whole_seconds(Microseconds reaped, Microseconds orphans) {
+    const auto more = std::chrono::round<std::chrono::seconds>(orphans);
+    return more > 0s ? static_cast<std::uint64_t>((reaped + more) / 1s) : 0;
 }
 
 // Without its last reading, a task may have needed all that it was ever charged for. Unlike
@@ -68,11 +70,14 @@ void Accounting::launch(const Accounts& accounts) {
 
 void Accounting::poll(xlist* tasks, bool profile) {
     Accounts accounts = accounts_in(tasks);
+    const bool from_reaper = profile && std::this_thread::get_id() == reaping_thread_;
     std::erase_if(accounts, [&](const slurm::Account* account) {
+        // Slurm lets go of its lock between a task's last poll and taking its account away. Another
+        // thread's poll must not put a running task's figures back.
+        if (!from_reaper && finished_.contains(account->pid)) return true;
         const auto first = first_process_.find(account->id.task);
         return first == first_process_.end() || first->second != account->pid;
     });
-    const bool from_reaper = profile && std::this_thread::get_id() == reaping_thread_;
     if (accounts.empty() || (!launched_ && !from_reaper)) return;
 
     Accounts ended;
@@ -124,10 +129,12 @@ Accounting::Accounts Accounting::finish_reaped(const Accounts& accounts) {
     }
 
     Accounts ended;
+    finished_.clear();
     for (slurm::Account* account : accounts) {
         // An extern step without a process is polled on this thread only when it ends.
         if (account->pid != 0 && std::ranges::count(missing, account->pid) == 0) continue;
         monitor_.finish_task(account->id.task);
+        finished_.insert(account->pid);
         ended.push_back(account);
     }
     return ended;
@@ -193,8 +200,8 @@ void Accounting::fill_ended(slurm::Account& account, TaskFigures figures) const 
     const Microseconds orphans = figures.cpu->total() - reaped.cpu.total();
     const Microseconds in_system =
         std::clamp(figures.cpu->system - reaped.cpu.system, 0us, orphans);
-    account.system_seconds = whole_seconds(reaped.cpu.system + in_system, reaped.cpu.system);
-    account.user_seconds = whole_seconds(reaped.cpu.user + orphans - in_system, reaped.cpu.user);
+    account.system_seconds = whole_seconds(reaped.cpu.system, in_system);
+    account.user_seconds = whole_seconds(reaped.cpu.user, orphans - in_system);
 }
 
 // slurmd also enforces the limit, by adding up the steps' totals, so an old one is withheld.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <thread>
 
 #include "common/sampler/step_monitor.hpp"
@@ -55,6 +56,7 @@ private:
     // first account of an id carries the figures.
     std::map<std::uint32_t, pid_t> first_process_;
     std::map<pid_t, std::optional<ReapedUsage>> reaped_;
+    std::set<pid_t> finished_;  // tasks whose accounts hold their last figures
 
     std::shared_ptr<const Snapshot> filled_from_;
     Clock::time_point refreshed_at_;

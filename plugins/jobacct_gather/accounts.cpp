@@ -120,8 +120,14 @@ void fill_account(Account& account, const TaskFigures& task, const OwnSlots& slo
     if (task.cpu) {
         raise_slot(account, account.in, slurm::cpu,
                    static_cast<std::uint64_t>(task.cpu->total() / 1ms));
-        account.user_seconds = static_cast<std::uint64_t>(task.cpu->user / 1s);
-        account.system_seconds = static_cast<std::uint64_t>(task.cpu->system / 1s);
+
+        // Slurm adds the fraction from the task's rusage, which divides the total a little
+        // differently. A second that has only just begun here may not have begun there.
+        const auto whole_seconds = [](Microseconds time) {
+            return static_cast<std::uint64_t>(std::max<Microseconds>(time - 250ms, 0us) / 1s);
+        };
+        account.user_seconds = whole_seconds(task.cpu->user);
+        account.system_seconds = whole_seconds(task.cpu->system);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -35,7 +36,8 @@ struct World {
     std::uint32_t task_count = 0;
     std::size_t account_size = sizeof(highwater::slurm::Account);
 
-    std::atomic<pid_t> first_living = 0;  // tasks end in the order of their pids
+    std::atomic<pid_t> first_living = 0;           // tasks end in the order of their pids
+    highwater::Microseconds children_user_time{};  // as getrusage() gives it
     std::atomic<const char*> helper = HELPER;
     std::atomic<int> scans_requested = 0;
 
@@ -61,12 +63,15 @@ constexpr std::uint32_t most_tasks = 3;
 // One step's life, from loading the plugins to the Epilog hook.
 class Step {
 public:
+    using Account = highwater::slurm::Account;
+
     explicit Step(std::uint32_t tasks, std::string setting = "pss=yes");
 
     void poll(bool profile);
 
     // Returns the first task's MaxRSS, as Slurm would send it to accounting.
-    std::uint64_t end_tasks();
+    // `before_removal` is called where Slurm has let go of its lock after a task's last poll.
+    std::uint64_t end_tasks(const std::function<void(const Account&)>& before_removal = {});
     void unload_plugins();
     void run_epilog();
 

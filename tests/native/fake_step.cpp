@@ -94,11 +94,12 @@ void Step::poll(bool profile) {
     gather<void>("jobacct_gather_p_poll_data", &accounts_, std::uint64_t{1}, profile);
 }
 
-std::uint64_t Step::end_tasks() {
+std::uint64_t Step::end_tasks(const std::function<void(const Account&)>& before_removal) {
     std::optional<std::uint64_t> max_rss;
     for (std::uint32_t task = 0; task < world().task_count; ++task) {
         world().task_pid = world().first_living++;
         poll(true);
+        if (before_removal) before_removal(*static_cast<Account*>(accounts_.items.back()));
         {
             const std::lock_guard lock(task_lock_);
             auto* const account = static_cast<slurm::Account*>(accounts_.items.back());

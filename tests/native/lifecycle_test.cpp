@@ -45,6 +45,33 @@ TEST_CASE("polls from other threads race with nothing", "[threads]") {
     }
 }
 
+// Slurm adds the fraction from the task's rusage to the whole seconds that we give. In the first
+// case its rusage can be 0.998 s, as our own children are counted with the task.
+TEST_CASE("TotalCPU gains whole seconds only from orphans, whoever polls last") {
+    struct Times {
+        Microseconds reaped;
+        Microseconds in_cgroup;
+        std::uint64_t whole_seconds;
+    };
+    const Times times = GENERATE(Times{1002ms, 1010ms, 0}, Times{600ms, 3700ms, 3});
+    world().set_need(mib(100));
+    world().helper = HELPER;
+    fake::Step step(1);
+    world().children_user_time += times.reaped;
+    const std::string stat = "user_usec " + std::to_string(times.in_cgroup.count()) + "\n";
+    for (const std::string folder : {"user", "user/task_0"}) {
+        world().tree.write("fs/job_1/step_0/" + folder + "/cpu.stat", stat + "system_usec 0\n");
+    }
+    step.end_tasks([&](const slurm::Account& account) {
+        CHECK(account.user_seconds == times.whole_seconds);
+        world().set_need(mib(50));
+        std::jthread([&] { step.poll(false); }).join();
+        CHECK(account.user_seconds == times.whole_seconds);
+    });
+    step.unload_plugins();
+    step.run_epilog();
+}
+
 TEST_CASE("the accounting plugin stands down if Slurm's struct has changed") {
     world().set_need(mib(100));
     world().helper = HELPER;
