@@ -18,6 +18,15 @@ Moment grown_to(Moment base, Bytes need) {
     return base;
 }
 
+// The moment, had so much of its cache been lazily freed memory that was written again.
+Moment reusing(Moment moment, Bytes reused) {
+    moment.held.anonymous += reused;
+    moment.held.cache = moment.held.cache - reused;
+    return moment;
+}
+
+bool is_above(Bytes level, Bytes other) { return level > other && !same_level(level, other); }
+
 // All that the peak counter leaves room for. Nothing, on a kernel that has no such counter.
 Bytes by_peak_counter(const Ceilings& ceilings) {
     return ceilings.by_peak == Bytes::max() ? Bytes{} : ceilings.by_peak;
@@ -75,11 +84,20 @@ Estimator::Estimator(const Sample& first, const NodeTraits& node)
 Estimator::Update Estimator::add(const Sample& sample, const std::optional<ProbeReading>& probe,
                                  const Context& context) {
     const Gap gap(latest_, sample, node_);
+    const Bytes scanned_before = scanned_level_;
     note_reuse(sample.memory);
+    const Bytes scanned_level = std::max(scanned_before, scanned_level_);
+
     const Measured seen = with_reuse(gap.at_samples());
     keep_highest(sampled_, seen);
+    note_unscanned(seen, scanned_level);
 
-    const Ceilings ceilings = context.step_was_idle ? Ceilings{} : gap.ceilings(reused_);
+    // No scan can see a spike that is over, so lazily freed memory counts as reused during one.
+    const Bytes lazy_before = latest_.memory.lazily_freed;
+    const bool spiked =
+        is_above(gap.all_growth() + lazy_before, std::max(seen.mapped, scanned_level));
+    const Ceilings ceilings =
+        context.step_was_idle ? Ceilings{} : gap.ceilings(spiked ? lazy_before : reused_);
     Update update{gap.movement(), std::nullopt};
 
     if (probe && probe->peaks) {
@@ -90,9 +108,12 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
         const Breakdown& held = top.top.held;
         top.high += std::min(probe->locked_files - held.locked, held.cache);
         keep_highest(probed_, top);
+        note_unscanned(top, scanned_level);
         if (top.top.held.need() > seen.top.held.need() + node_.noise) update.measured_top = top.top;
         lazily_freed_ = probe->lazily_freed;
     }
+
+    if (context.step_is_scanned) unscanned_.reset();
 
     ++gaps_;
     if (probe && probe->attached) {
@@ -131,13 +152,28 @@ void Estimator::note_reuse(const MemoryReading& now) {
     const MemoryReading& before = latest_.memory;
     reused_ = std::min(*scanned - std::max(before.held.anonymous, now.held.anonymous),
                        std::max(before.lazily_freed, now.lazily_freed));
+
+    const auto mapped = [&](const MemoryReading& at) {
+        const Bytes grown_since = at.held.anonymous - *scanned;
+        return at.held.need() + at.lazily_freed - grown_since;
+    };
+    scanned_level_ = std::max(mapped(before), mapped(now));
+    if (unscanned_ && !is_above(unscanned_->held.need(), scanned_level_)) unscanned_.reset();
+}
+
+// An allocator uses the pages that it has lazily freed before it maps more. So when more is mapped
+// than the last scan saw, they are taken for need, until a scan at that level says otherwise.
+void Estimator::note_unscanned(const Measured& measured, Bytes scanned_level) {
+    const Bytes lazily_freed = measured.mapped - measured.top.held.need();
+    if (lazily_freed <= node_.noise * 4 || !is_above(measured.mapped, scanned_level)) return;
+    if (!unscanned_ || measured.mapped > unscanned_->held.need()) {
+        unscanned_ = reusing(measured.top, lazily_freed);
+    }
 }
 
 Measured Estimator::with_reuse(Measured measured) const {
-    Breakdown& held = measured.top.held;
-    const Bytes reused = std::min(reused_, measured.high - held.need());
-    held.anonymous += reused;
-    held.cache = held.cache - reused;
+    const Bytes room = measured.high - measured.top.held.need();
+    measured.top = reusing(measured.top, std::min(reused_, room));
     return measured;
 }
 
@@ -146,6 +182,7 @@ void Estimator::ignore_marks() { without_marks_.extend(std::exchange(with_marks_
 void Estimator::ignore_probe() {
     without_marks_.extend(std::exchange(if_probe_is_wrong_, {}));
     probed_ = {};
+    unscanned_.reset();
     probed_gaps_ = 0;
     highest_on_lists_ = {};
     probe_disagrees_ = probe_agrees_ = false;
@@ -154,6 +191,7 @@ void Estimator::ignore_probe() {
 Peak Estimator::peak(const ProcessEvidence& processes) const {
     Measured all = sampled_;
     keep_highest(all, probed_);
+    if (unscanned_) keep_highest(all, {*unscanned_, {}, {}});
     keep_highest(all, infer(with_marks_, processes, all.top, node_));
     keep_highest(all, infer(without_marks_));
 

@@ -23,6 +23,10 @@ public:
 
         // For a job: our step did nothing, so whichever step did accounts for the gap.
         bool step_was_idle = false;
+
+        // For a job: our step has no lazily freed memory in doubt. Another step's is for that
+        // step to judge, as only it can scan its processes.
+        bool step_is_scanned = false;
     };
 
     struct Update {
@@ -34,6 +38,9 @@ public:
 
     // What the page tables showed just now: anonymous memory, less what is still lazily freed.
     void note_anonymous(Bytes anonymous) { scanned_anonymous_ = anonymous; }
+
+    // Whether more has been mapped beside lazily freed memory than any scan has seen.
+    [[nodiscard]] bool awaits_scan() const { return unscanned_.has_value(); }
 
     // Processes outlived their last scan, so their marks cannot be relied on.
     void ignore_marks();
@@ -54,6 +61,7 @@ public:
 private:
     void check_probe(const MemoryReading& now);
     void note_reuse(const MemoryReading& now);
+    void note_unscanned(const Measured& measured, Bytes scanned_level);
     [[nodiscard]] Measured with_reuse(Measured measured) const;
 
     NodeTraits node_;
@@ -75,6 +83,9 @@ private:
 
     std::optional<Bytes> scanned_anonymous_;
     Bytes reused_;  // lazily freed, and then found to have been written again
+
+    Bytes scanned_level_;              // the need and the lazily freed memory at the last scan
+    std::optional<Moment> unscanned_;  // the highest such sum above that, all taken for need
 };
 
 }  // namespace highwater

@@ -34,7 +34,7 @@ Measured Gap::at_samples() const {
         return at.held.need() + at.cache_maybe_kernel + at.lazily_freed;
     };
     return {higher_sample(), std::max(at_least(before_), at_least(after_)),
-            std::max(at_most(before_), at_most(after_))};
+            std::max(at_most(before_), at_most(after_)), after_.held.need() + after_.lazily_freed};
 }
 
 Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
@@ -75,7 +75,17 @@ Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
     const Bytes uncached = peaks.uncached + swap - unmapped_huge -
                            std::max(before_.reclaimable_slab, after_.reclaimable_slab) -
                            std::max(before_.zswap, after_.zswap);
-    return {top, low, std::max({held.need(), with_lazily_freed, uncached})};
+    return {top, low, std::max({held.need(), with_lazily_freed, uncached}),
+            std::min(with_lazily_freed, mapped_at(peaks))};
+}
+
+// To the probe, lazily freed pages look like cache. They are what the samples' files leave over.
+Bytes Gap::mapped_at(const ProbePeaks& peaks) const {
+    const auto files = [](const MemoryReading& at) {
+        return at.held.cache - at.lazily_freed - at.unmapped_huge;
+    };
+    const Bytes cache = std::max(files(before_) - evicted(), files(after_));
+    return std::max(peaks.process, peaks.charged + peaks.swap - cache);
 }
 
 // The kernel memory that was needed at the probe's peak, when its lists held `lists`.

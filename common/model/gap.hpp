@@ -33,6 +33,7 @@ struct Measured {
     Moment top;
     Bytes low;
     Bytes high;
+    Bytes mapped = {};  // the need at the top, if what was lazily freed had been written again
 };
 
 class Gap {
@@ -64,6 +65,7 @@ private:
     [[nodiscard]] Bytes grown_without_faults() const;
     [[nodiscard]] std::optional<Bytes> highest_total() const;
     [[nodiscard]] Bytes evicted() const;
+    [[nodiscard]] Bytes mapped_at(const ProbePeaks& peaks) const;
     [[nodiscard]] Bytes kernel_at(const ProbePeaks& peaks, Bytes lists) const;
 
     const Sample& start_;

@@ -7,7 +7,7 @@ from harness.accuracy import AWAIT_PROBE, WITH_PROBE, WITHOUT_PROBE, Outcome
 from harness.hard_cases import BRIEF_CASES, MISLEADING_LISTS, SUMS, UNSEEN_REUSE
 from harness.real_pace import MACHINES
 
-OTHERS = {**MISLEADING_LISTS, **SUMS, "unseen-reuse": UNSEEN_REUSE}
+OTHERS = {**MISLEADING_LISTS, **SUMS, **UNSEEN_REUSE}
 Outcomes = dict[str, Outcome]
 
 
@@ -27,7 +27,7 @@ def measured(kernel: str, pytestconfig: pytest.Config) -> list[Outcomes]:
     ]
 
 
-@pytest.mark.parametrize("name", [*BRIEF_CASES, *MISLEADING_LISTS, *SUMS])
+@pytest.mark.parametrize("name", [*BRIEF_CASES, *OTHERS])
 def test_the_probe_gets_it_right(measured: list[Outcomes], name: str) -> None:
     outcome = measured[0][name]
     assert outcome.record["measured_by"] == "probe"
@@ -36,15 +36,10 @@ def test_the_probe_gets_it_right(measured: list[Outcomes], name: str) -> None:
     assert outcome.advice_is_enough
 
 
-@pytest.mark.parametrize("name", [*BRIEF_CASES, *MISLEADING_LISTS, "ranks-in-turn"])
+@pytest.mark.parametrize("name", [*BRIEF_CASES, *MISLEADING_LISTS, *UNSEEN_REUSE, "ranks-in-turn"])
 def test_sacct_has_the_same(measured: list[Outcomes], name: str) -> None:
     outcome = measured[0][name]
     assert outcome.is_near(outcome.max_rss), outcome.max_rss
-
-
-def test_reuse_that_nothing_saw_is_in_the_bounds_and_the_advice(measured: list[Outcomes]) -> None:
-    assert measured[0]["unseen-reuse"].bounded
-    assert measured[0]["unseen-reuse"].advice_is_enough
 
 
 def test_a_tool_that_lived_for_milliseconds_is_named(measured: list[Outcomes]) -> None:

@@ -34,7 +34,7 @@ Columns = dict[str, dict[str, Outcome]]
 """By site, and then by case."""
 
 COUNTERS = Trial(hard_cases.MISLEADING_COUNTERS, HIGHWATER, hard_cases.UNUSUAL_HUGE_PAGES)
-MISLEADING = Trial({**MISLEADING_LISTS, "unseen-reuse": UNSEEN_REUSE, **SUMS}, HIGHWATER)
+MISLEADING = Trial({**MISLEADING_LISTS, **UNSEEN_REUSE, **SUMS}, HIGHWATER)
 
 
 def _measure(machine: Machine, *trials: Trial) -> list[Columns]:
@@ -76,12 +76,16 @@ def counters(machine: Machine, _: range) -> None:
 
 
 def large_node(machine: Machine, _: range) -> None:
-    """On 64 CPUs and four NUMA nodes: 64 ranks, spikes of 4 GiB, and the three above."""
-    sites = {
-        name: dataclasses.replace(site, node=ONE_AT_A_TIME) for name, site in HIGHWATER.items()
-    }
-    ranks, peaks = Trial(hard_cases.LARGE_NODE, sites), Trial(BRIEF_CASES, HIGHWATER)
-    _tables(real_pace.enlarged(machine), ranks, peaks, MISLEADING, COUNTERS)
+    """On 64 CPUs and four NUMA nodes: the three above, 64 ranks, and spikes of 4 GiB."""
+    with_probe = {"Probe": WITH_PROBE}
+    alone = {"Probe": dataclasses.replace(WITH_PROBE, node=ONE_AT_A_TIME)}
+    _tables(
+        real_pace.enlarged(machine),
+        Trial(BRIEF_CASES, HIGHWATER),
+        dataclasses.replace(MISLEADING, sites=with_probe),
+        Trial(hard_cases.LARGE_NODE, alone),
+        COUNTERS,
+    )
 
 
 def _random(machine: Machine, seeds: range, name: str) -> None:

@@ -84,6 +84,40 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
 
 
 @pytest.mark.concurrent
+def test_lazily_freed_memory_that_a_scan_finds_left_alone_is_no_need(cluster: Cluster) -> None:
+    job = cluster.sbatch("exec burn alloc a 60 lazy-free a hold 80 ready up await go")
+    job.await_file("up")
+    job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 79)
+    job.touch("go")
+    check_exact(job.record(), 80)
+
+
+@pytest.mark.concurrent
+def test_no_counter_shows_that_lazily_freed_memory_was_written_again(cluster: Cluster) -> None:
+    """This is why the model relies on scans of the page tables, and between them must guess."""
+    job = cluster.sbatch(
+        "grep -m1 -e :memory: -e ^0:: /proc/self/cgroup | cut -d: -f3 >cgroup; "
+        "exec burn small-pages alloc a 60 lazy-free a ready freed "
+        "await write dirty a ready written await go"
+    )
+    job.await_file("freed")
+    controller = "/memory" if cluster.guest.cgroup == "v1" else ""
+    cgroup = f"/sys/fs/cgroup{controller}{cluster.read(f'{job.folder}/cgroup').strip()}"
+
+    def stat(key: str) -> int:
+        lines = cluster.read(f"{cgroup}/memory.stat").splitlines()
+        return int(dict(map(str.split, lines))[key])
+
+    faults = stat("pgfault")
+    job.touch("write")
+    job.await_file("written")
+    assert stat("active_anon") + stat("inactive_anon") < 10 * MIB
+    assert stat("pgfault") - faults < 10 * MIB / 4096
+    job.touch("go")
+    check_bounds(job.record(), 60)
+
+
+@pytest.mark.concurrent
 @pytest.mark.guests("newer")  # v1 does not call any kernel memory reclaimable.
 @pytest.mark.parametrize(
     "measured_by", ["probe", pytest.param("samples", marks=pytest.mark.site(WITHOUT_PROBE))]

@@ -56,7 +56,6 @@ KINDS = {
     ),
     "pipes": _burn("pipes 40 sleep 1", 40),
     "sockets": _burn("sockets 40 sleep 1", 40),
-    "lazily-freed": _burn("alloc a 60 lazy-free a sleep 1 hold 40 sleep 1", 60),
     "dentries": _burn("hold 20 dentries 16 sleep 1", 20),
 }
 """The other kinds are among the ten known cases, or need a node with swap or huge pages."""
@@ -106,8 +105,18 @@ MISLEADING_LISTS = {
 }
 """Jobs whose need is not what the kernel's lists of anonymous pages hold."""
 
-UNSEEN_REUSE = _burn("sleep 15 alloc a 220 lazy-free a dirty a hold 220", 440)
-"""Nothing tells this from a job that left the first 220 alone, so only the bounds can be right."""
+_REUSE = "sleep 15 alloc a 220 lazy-free a dirty a"
+
+UNSEEN_REUSE = {
+    "reused-just-before-exit": _burn(f"{_REUSE} hold 220", 440),
+    "reused-beside-cache": _burn(f"{_file(200)} {_REUSE} spike 220 free a sleep 5", 440),
+    "reused-by-two-at-once": _burn(
+        f"fork 1 {{ {_REUSE} hold 100 ready up await done }} "
+        "await up alloc b 200 lazy-free b dirty b hold 100 ready done wait",
+        620,
+    ),
+}
+"""Jobs that write to lazily freed memory and give it back before any scan can see that."""
 
 SUMS = {
     "ranks-at-once": HardCase(

@@ -142,17 +142,36 @@ TEST_CASE("without exit records, every fault may have been part of one spike") {
     check_never_low(job.touch(50).write(600).sample().remove(600).spike(30).spike(90).sample());
 }
 
-TEST_CASE("lazily freed memory is in the high bound, and in the need once it is found reused") {
+TEST_CASE("lazily freed memory is no need only where a scan finds that it was left alone") {
     Job job(any_kernel());
     job.touch(220).sample().free_lazily(220).sample();
     SECTION("left alone") { check_exact(job.touch(120).sample().sample(), 220); }
     SECTION("reused") { check_exact(job.reuse(220).touch(220).sample().sample(), 440); }
     SECTION("reused, and then a spike") {
-        CHECK(job.reuse(220).sample().spike(220).sample().need().high >= mib(440));
+        check_exact(job.reuse(220).sample().spike(220).sample(), 440);
     }
     SECTION("reused too briefly for a scan") {
-        CHECK(job.reuse(220).spike(220).sample().need().high >= mib(440));
+        check_exact(job.reuse(220).spike(220).sample(), 440);
     }
+    SECTION("reused by a process that is too large to scan") {
+        check_exact(job.without_pss().reuse(220).touch(220).sample().sample(), 440);
+    }
+    SECTION("left alone beside a spike, which looks the same") {
+        check_never_low(job.spike(120).sample());
+    }
+}
+
+TEST_CASE("memory is lazily freed, reused and given back between two samples") {
+    Job job(any_kernel());
+    job.write(300).sample().touch(220).free_lazily(220).reuse(220).spike(220).unmap_lazily_freed();
+    check_exact(job.sample(), 440);
+}
+
+TEST_CASE("cache is not taken for memory that is lazily freed over and over") {
+    Job job({any_counter(), true});
+    job.write(300).sample().touch(50).sample();
+    for (int round = 0; round < 10; ++round) job.touch(40).free_lazily(40).unmap_lazily_freed();
+    check_exact(job.sample(), 90);
 }
 
 TEST_CASE("a spike that ends while its sample is being read is not lost") {

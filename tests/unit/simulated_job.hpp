@@ -65,6 +65,13 @@ public:
         return charge(memory_.held.anonymous, {});
     }
 
+    Job& unmap_lazily_freed() {
+        release(memory_.held.cache, std::exchange(memory_.lazily_freed, {}));
+        resident_ = memory_.held.anonymous;
+        reused_ = {};
+        return *this;
+    }
+
     // Children that hold this much each, all at one time, and exit.
     Job& run_tools(int count, std::uint64_t size) {
         const Bytes all = mib(size) * static_cast<std::uint64_t>(count);
@@ -80,6 +87,10 @@ public:
 
     Job& detach_probe() {
         kernel_.probe = false;
+        return *this;
+    }
+    Job& without_pss() {
+        reads_pss_ = false;
         return *this;
     }
     Job& blind_probe() {
@@ -106,6 +117,7 @@ public:
         model_.add(sample);
 
         TaskProcesses task{0, {}, memory_.held.anonymous + reused_};
+        if (!reads_pss_) task.anonymous.reset();
         if (listening) task.marks = {marks_};
         model_.add(ProcessSample{{}, {task}, std::nullopt, {}});
         return *this;
@@ -153,6 +165,7 @@ private:
     pid_t last_pid_ = pid;
     Bytes resident_, reused_, evicted_, peak_, recent_peak_, truth_;
     bool blind_ = false;
+    bool reads_pss_ = true;
 };
 
 }  // namespace simulated
