@@ -60,7 +60,8 @@ std::string retry_offer_text(const RetryOffer& offer) {
 std::string kills_text(const Series& series) {
     const SeriesCounts& counts = series.counts();
     std::string text =
-        fmt::format("{} ran out of memory: {}", counts.killed, joined(series.killed_ids(), ", "));
+        fmt::format("{} ran out of memory: {} {}", counts.killed,
+                    counts.killed == 1 ? "job" : "jobs", joined(series.killed_ids(), ", "));
     if (const auto unnamed = counts.killed - series.killed_ids().size(); unnamed > 0) {
         text += fmt::format(" and {} more", unnamed);
     }

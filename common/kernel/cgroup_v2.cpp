@@ -75,15 +75,13 @@ public:
         return event("oom_kill");
     }
 
-    std::optional<std::uint64_t> oom_events() override {
-        return Counters(events_.read().value_or("")).number("oom");
-    }
+    std::optional<std::uint64_t> oom_events() override { return event("oom"); }
 
 private:
     [[nodiscard]] std::string file(const char* name) const { return folder_ + "/" + name; }
 
     [[nodiscard]] std::optional<std::uint64_t> event(std::string_view key) const {
-        return Counters(text_of(file("memory.events"))).number(key);
+        return Counters(events_.read().value_or("")).number(key);
     }
 
     std::string folder_;
@@ -94,7 +92,7 @@ private:
     ControlFile swap_peak_{file("memory.swap.peak")};
     ControlFile peak_{file("memory.peak")};
     ControlFile recent_peak_{file("memory.peak")};
-    ControlFile events_{file("memory.events")};
+    mutable ControlFile events_{file("memory.events")};  // opening it at the limit can cause a kill
     bool restarted_ = false;
 };
 
