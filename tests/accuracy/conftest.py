@@ -11,7 +11,7 @@ IN_BRIEF = "6.1-v1"
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     brief = metafunc.config.getoption("brief") and not GIVEN_KERNEL
-    kernels = [IN_BRIEF] if brief else list(MACHINES)
+    kernels = metafunc.config.getoption("kernel") or ([IN_BRIEF] if brief else list(MACHINES))
     metafunc.parametrize("kernel", kernels, indirect=True, scope="module")
 
 

@@ -75,25 +75,58 @@ say 'The same with 256 KiB, ns' "$(tail -n 1 one)"
 """
 
 
-def _compare(machine: Machine, script: str) -> None:
-    phases = [
-        Phase((AWAIT_PROBE if site.spank == "" else "") + FUNCTIONS + script, site)
-        for site in SITES.values()
-    ]
+AS_KPROBES = f"""{AWAIT_PROBE}
+version=$(highwater --version | grep -o '[0-9][0-9.]*' | head -n 1)
+rm -r /sys/fs/bpf/highwater /run/highwater-probe/*.status
+sleep 5
+env -i setsid -f /usr/libexec/highwater/highwater-probe kprobes "$version"
+{AWAIT_PROBE}
+grep -q 'attachment kprobe' /run/highwater-probe/*.status
+"""
+
+CALLS = """
+say 'Map, touch and unmap a page outside jobs, ns' "$(burn churn 30000 4)"
+submit -o one --wrap 'burn sleep 30 churn 30000 4'
+await_jobs
+say 'The same in a job, ns' "$(cat one)"
+burn write file 100
+reads() {
+    local TIMEFORMAT='%3U %3S'
+    { time for _ in {1..4}; do dd if=file of=/dev/null bs=4k status=none; done; } 2>&1
+}
+say 'Read 4 KiB of cache outside jobs, ns' "$(reads | awk '{ print ($1 + $2) * 1e9 / 102400 }')"
+"""
+
+
+def _at_each_site(script: str) -> dict[str, Phase]:
+    return {
+        name: Phase((AWAIT_PROBE if site.spank == "" else "") + FUNCTIONS + script, site)
+        for name, site in SITES.items()
+    }
+
+
+def _compare(machine: Machine, phases: dict[str, Phase]) -> None:
     columns = [
         dict(re.findall(r"^figure (.*): (.*)$", files["stdout"], re.MULTILINE))
-        for files in real_pace.run(machine, phases, minutes=90)
+        for files in real_pace.run(machine, list(phases.values()), minutes=90)
     ]
-    header("Measure", *SITES)
+    header("Measure", *phases)
     for measure in columns[0]:
         row(measure, *(column[measure] for column in columns))
 
 
 def overhead(machine: Machine, _: range) -> None:
     """The CPU time for a short job, an idle step and one unmap."""
-    _compare(machine, SHORT_JOBS + STARTS + IDLE_STEP + UNMAPS)
+    _compare(machine, _at_each_site(SHORT_JOBS + STARTS + IDLE_STEP + UNMAPS))
+
+
+def kprobes(machine: Machine, _: range) -> None:
+    """The CPU time for an unmap and a read, with the probe attached by fentry and by kprobes."""
+    stock_site, fentry, _sampled = _at_each_site(CALLS).values()
+    by_kprobes = Phase(AS_KPROBES + FUNCTIONS + CALLS, fentry.site)
+    _compare(machine, {"No probe": stock_site, "fentry": fentry, "kprobes": by_kprobes})
 
 
 def many_cpus(machine: Machine, _: range) -> None:
     """The CPU time for an idle step and one unmap, on a node of 64 CPUs."""
-    _compare(real_pace.enlarged(machine), IDLE_STEP + UNMAPS)
+    _compare(real_pace.enlarged(machine), _at_each_site(IDLE_STEP + UNMAPS))

@@ -103,7 +103,6 @@ class TestFiles:
         assert again.record()["need_bytes"] >= 60 * MIB
 
 
-@pytest.mark.slow
 @pytest.mark.guests("22.05-v2", "newer")
 def test_a_writer_to_a_slow_nfs_server_gets_room_for_its_dirty_pages(cluster: Cluster) -> None:
     def with_server_stalled(option: str) -> Job:

@@ -180,7 +180,6 @@ def test_a_slurmd_in_a_pod_has_its_jobs_and_leftovers_found(cluster: Cluster, sl
         cluster.run("systemctl stop pod; systemctl start slurmd@n2")
 
 
-@pytest.mark.slow
 @pytest.mark.site(PRIVATE_TMP)
 def test_a_job_with_its_own_mounts_is_seen_from_inside_and_outside(cluster: Cluster) -> None:
     own = "${SLURM_JOB_SLUID:-$SLURM_JOB_ID}"

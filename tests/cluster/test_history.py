@@ -84,7 +84,6 @@ def test_only_its_owner_sees_and_plots_a_job_that_the_nodes_have_forgotten(
     assert not cluster.complaints()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "take",
     [
@@ -115,7 +114,6 @@ def test_another_user_can_neither_take_a_name_nor_forge_a_record(
         assert readable.stdout == ""
 
 
-@pytest.mark.slow
 def test_a_server_that_is_stalled_full_or_absent_holds_up_no_job_and_loses_no_record(
     cluster: Cluster,
 ) -> None:
@@ -143,7 +141,6 @@ def test_a_server_that_is_stalled_full_or_absent_holds_up_no_job_and_loses_no_re
         assert from_history(cluster, while_stalled[1], "user2") == about(40)
 
 
-@pytest.mark.slow
 def test_past_days_are_packed_and_expire_as_their_owner(cluster: Cluster) -> None:
     with shared_history(cluster) as exported:
         job = cluster.sbatch("srun burn hold 20", "-N2")
@@ -158,7 +155,6 @@ def test_past_days_are_packed_and_expire_as_their_owner(cluster: Cluster) -> Non
         assert cluster.run(f"cat {folder}/*.jsonl | wc -l").stdout == "2\n"
 
 
-@pytest.mark.slow
 def test_a_killed_task_of_an_array_goes_by_its_name(cluster: Cluster) -> None:
     script = "exec burn name hog hold $((SLURM_ARRAY_TASK_ID == 3 ? 90 : 10))"
     with shared_history(cluster):

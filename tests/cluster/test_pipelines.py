@@ -6,28 +6,15 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.host import SOURCE
-from harness.pipelines import AMPLE, KINDS, Run, pipeline
+from harness.pipelines import KINDS, run_twice
 from harness.retries import SIZING, make_history, new_name, retries
 
 pytestmark = pytest.mark.site(SIZING)
 
-# Each seed is 20 jobs, of which 11 run.
-SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 11))]
 
-
-@pytest.mark.anywhere
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_pipeline_ends_as_with_ample_memory(cluster: Cluster, seed: int) -> None:
-    name = new_name()
-    make_history(cluster, name, [1, 2, 3], f"--mem={AMPLE}")
-    ample, tight = Run(cluster, pipeline(seed)), Run(cluster, pipeline(seed), history=name)
-    ample.submit()
-    expected = ample.outcome()
-
-    tight.submit()
-    first_kill = "until grep -qs 'out of memory' *.err*; do sleep 2; done"
-    cluster.run(first_kill, folder=tight.folder)
-    tight.restart_controller()
+@pytest.mark.anywhere(worth=80)
+def test_a_pipeline_ends_as_with_ample_memory(cluster: Cluster) -> None:
+    expected, tight = run_twice(cluster, seed=1)
     assert tight.outcome() == expected, tight.errors()
     assert tight.stages_run_again() == {kind.name for kind in KINDS}
 

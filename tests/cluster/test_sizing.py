@@ -115,7 +115,6 @@ class TestRetry:
         assert result.status != 0
         assert "such as 500M or 64G" in result.stderr
 
-    @pytest.mark.slow
     @pytest.mark.parametrize("first", ["--mem-retry", ""])
     def test_a_component_of_a_heterogeneous_job(self, cluster: Cluster, first: str) -> None:
         options = f"{first} --mem=100 : -w n2 --mem-retry --mem=40"
@@ -242,9 +241,9 @@ class TestAccountingLimits:
         ("holder", "limit"),
         [
             ("qos own", "MaxTRESPerUser"),
-            pytest.param("qos own", "MaxTRESPerAccount", marks=pytest.mark.slow),
-            pytest.param("account faculty", "GrpTRES", marks=pytest.mark.slow),
-            pytest.param("user user1", "MaxTRESPerNode", marks=pytest.mark.slow),
+            ("qos own", "MaxTRESPerAccount"),
+            ("account faculty", "GrpTRES"),
+            ("user user1", "MaxTRESPerNode"),
         ],
     )
     def test_a_retry_is_never_too_large_to_start(
@@ -254,7 +253,6 @@ class TestAccountingLimits:
         poll(lambda: re.search(r"mem=50\b", limits_with_a_job(cluster)), "the limit", pause=3)
         assert_stops_at_50(cluster)
 
-    @pytest.mark.slow
     def test_a_job_is_not_lowered_past_its_qos(self, cluster: Cluster) -> None:
         cluster.run("sacctmgr -i modify qos own set MinTRESPerJob=mem=1500")
         poll(lambda: "mem=1500" in limits_with_a_job(cluster), "the limit", pause=3)
@@ -279,7 +277,6 @@ end
 """
 
 
-@pytest.mark.slow
 @pytest.mark.site(
     slurm={"JobSubmitPlugins": "lua"}, files={"/etc/slurm/job_submit.lua": REFUSE_CHANGES}
 )
@@ -290,7 +287,6 @@ def test_a_job_whose_update_is_refused_ends_and_says_why(cluster: Cluster) -> No
     assert "lacks CliFilterPlugins=highwater" in said(job)
 
 
-@pytest.mark.slow
 @pytest.mark.site(SIZING, spank="retries=0")
 def test_the_sites_switch(cluster: Cluster) -> None:
     job = submit(cluster, "burn hold 60", "--mem=40 --mem-retry --mem-auto -J off")
@@ -298,7 +294,6 @@ def test_the_sites_switch(cluster: Cluster) -> None:
     assert said(job).count("this site has turned retries off") == 2
 
 
-@pytest.mark.slow
 @pytest.mark.guests("newer")
 @pytest.mark.site(
     slurm={
@@ -359,7 +354,6 @@ class TestAuto:
         # A run that was requeued is there with the request that it had.
         assert poll(requests, "the runs in accounting", pause=5) == {*lowered, 300}
 
-    @pytest.mark.slow
     def test_what_it_leaves_alone(self, cluster: Cluster) -> None:
         name = new_name()
         make_history(cluster, f"{name}0", [5, 6, 7], "-n2 --mem=2000")
@@ -428,7 +422,6 @@ class TestAuto:
         assert shown(cluster, job, "JobState") == ["COMPLETED"] * 4
         assert retries(all_runs(cluster, job, "output.4")) == [(int(found[1]), 300)]
 
-    @pytest.mark.slow
     def test_an_array_whose_tasks_are_killed_is_raised(self, cluster: Cluster) -> None:
         script = "[ $SLURM_ARRAY_TASK_ID = 3 ] && exec burn ready up await go\nburn hold 50"
         job = submit(cluster, script, "-a 1-9:2%1 -o output.%a --mem=40")

@@ -84,7 +84,6 @@ def test_waste_agrees_with_a_sum_over_known_jobs(cluster: Cluster) -> None:
     cluster.srun(f"-N2 {option} burn hold 60", user="user2")
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 def test_a_job_counts_whole_in_the_period_in_which_it_ended(cluster: Cluster) -> None:
     name = new_name()
@@ -98,7 +97,6 @@ def test_a_job_counts_whole_in_the_period_in_which_it_ended(cluster: Cluster) ->
     assert need == about(job.record()["need_bytes"] / MIB)
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 def test_each_run_of_an_array_or_a_requeued_job_counts_once(cluster: Cluster) -> None:
     name = new_name()
@@ -126,7 +124,6 @@ def test_each_run_of_an_array_or_a_requeued_job_counts_once(cluster: Cluster) ->
     }
 
 
-@pytest.mark.slow
 def test_whole_nodes_filters_and_every_format(cluster: Cluster) -> None:
     name = f'=1+1,"<b>{new_name()}'
     stored = name.replace('"', "`")
@@ -169,7 +166,6 @@ def slurmdbd_with(cluster: Cluster, lines: str) -> Iterator[None]:
         restart(usual)
 
 
-@pytest.mark.slow
 def test_slurmdbds_limits_on_range_and_privacy_hold(cluster: Cluster) -> None:
     name = new_name()
     cluster.run("sacctmgr -i add account lab; sacctmgr -i add user user1,user2 account=lab")
@@ -185,7 +181,6 @@ def test_slurmdbds_limits_on_range_and_privacy_hold(cluster: Cluster) -> None:
         cluster.run("sacctmgr -i delete user user1,user2; sacctmgr -i delete account lab")
 
 
-@pytest.mark.slow
 @pytest.mark.site(stock("linux"))
 def test_before_roll_out_it_says_what_rests_on_stock_figures(cluster: Cluster) -> None:
     name = new_name()
@@ -203,7 +198,6 @@ def test_before_roll_out_it_says_what_rests_on_stock_figures(cluster: Cluster) -
 WASTEFUL = Site(spank="report=wasteful wasteful_percent=60")
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 @pytest.mark.site(WASTEFUL)
 @pytest.mark.parametrize(
@@ -227,7 +221,6 @@ def test_only_a_wasteful_or_killed_job_hears(
     assert ("opt out" in output) == (reports == 1 and "--mem-report" not in options)
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 @pytest.mark.site(WASTEFUL)
 def test_an_srun_hears_of_waste_only_if_it_is_the_whole_job(cluster: Cluster) -> None:
@@ -237,7 +230,6 @@ def test_an_srun_hears_of_waste_only_if_it_is_the_whole_job(cluster: Cluster) ->
     assert cluster.run(opted_out, user="user1").stderr == ""
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 @pytest.mark.site(MAILED)
 @pytest.mark.parametrize(
@@ -258,7 +250,6 @@ def test_the_end_mail_has_the_report(
     assert re.search(expected, cluster.read(f"/scratch/{address}.{kind}"))
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 @pytest.mark.site(MAILED)
 def test_the_mail_of_a_cancelled_job_waits_for_its_figures(cluster: Cluster) -> None:
@@ -271,7 +262,6 @@ def test_the_mail_of_a_cancelled_job_waits_for_its_figures(cluster: Cluster) -> 
     assert re.search(r"needed at least 4\dM", cluster.read(f"/scratch/{address}.Ended"))
 
 
-@pytest.mark.slow
 @pytest.mark.concurrent
 def test_top_as_json_and_the_dashboard_have_a_running_job(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn hold 50 ready ready pause", "--mem=200 -J 'a b'")

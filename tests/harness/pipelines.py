@@ -7,6 +7,7 @@ import shlex
 
 from .cluster import Cluster
 from .host import poll
+from .retries import make_history, new_name
 
 AMPLE = 300
 """MiB for each node, CPU or GPU. It is also the request that --mem-auto lowers."""
@@ -138,3 +139,18 @@ class Run:
     def stages_run_again(self) -> set[str]:
         files = self.cluster.run("ls *.err.run-1", folder=self.folder).stdout.split()
         return {self.stages[int(name.partition(".")[0])].kind.name for name in files}
+
+
+def run_twice(cluster: Cluster, seed: int) -> tuple[tuple[list[str], str], Run]:
+    """The outcome with ample memory, and a run with too little that slurmctld was restarted in."""
+    name = new_name()
+    make_history(cluster, name, [1, 2, 3], f"--mem={AMPLE}")
+    ample, tight = Run(cluster, pipeline(seed)), Run(cluster, pipeline(seed), history=name)
+    ample.submit()
+    expected = ample.outcome()
+
+    tight.submit()
+    first_kill = "until grep -qs 'out of memory' *.err*; do sleep 2; done"
+    cluster.run(first_kill, folder=tight.folder)
+    tight.restart_controller()
+    return expected, tight

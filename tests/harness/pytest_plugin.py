@@ -12,6 +12,7 @@ import pytest
 
 from .cluster import Cluster, running_cluster
 from .guests import GUESTS, IN_EVERY_RUN, LIFETIME_MINUTES
+from .real_pace import MACHINES
 from .sites import Site
 
 AT_ONCE = 4
@@ -36,6 +37,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="test on this guest (default: those that are up, or else all)",
     )
     parser.addoption(
+        "--kernel",
+        action="append",
+        choices=list(MACHINES),
+        help="run the accuracy tests on this kernel (default: all)",
+    )
+    parser.addoption(
         "--brief", action="store_true", help="choose tests and guests as tests/run does"
     )
 
@@ -43,7 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
         "guests(*names): run on just these guests, with --brief too",
-        "anywhere: with --brief, run on only one of its guests",
+        "anywhere(worth=1): with --brief, run on one guest only; it is as long as so many tests",
         "slow: with --brief, do not run",
         "site(site, **changes): what to pass to Cluster.configure first",
         "concurrent: may run beside other such tests of the same site",
@@ -91,6 +98,11 @@ def _guests_for(item: pytest.Item) -> list[str]:
     return [name for name in GUESTS if all(GUESTS[name].is_among(each.args) for each in markers)]
 
 
+def _worth(item: pytest.Item) -> int:
+    marker = item.get_closest_marker("anywhere")
+    return int(marker.kwargs.get("worth", 1)) if marker else 1
+
+
 def _brief(items: list[pytest.Item]) -> list[pytest.Item]:
     """What tests/run keeps. Each guest's pytest works this out alone, and all must agree."""
     items = [item for item in items if not item.get_closest_marker("slow")]
@@ -114,9 +126,9 @@ def _brief(items: list[pytest.Item]) -> list[pytest.Item]:
     copies: dict[str, list[pytest.Item]] = {}
     for item in anywhere:
         copies.setdefault(re.sub("|".join(GUESTS), "", item.nodeid), []).append(item)
-    for choices in sorted(copies.values(), key=len):
+    for choices in sorted(copies.values(), key=lambda each: (-_worth(each[0]), len(each))):
         chosen = min(choices, key=lambda item: (cost(item), _guest(item) or ""))
-        load[_guest(chosen)] += 1
+        load[_guest(chosen)] += _worth(chosen)
         visits.add((_guest(chosen), repr(_site(chosen))))
         kept.append(chosen)
     return sorted(kept, key=items.index)

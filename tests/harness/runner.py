@@ -20,6 +20,7 @@ from xml.etree import ElementTree
 from .build import PORTABLE, build
 from .guests import GUESTS, IN_EVERY_RUN
 from .host import SOURCE, HarnessError, compile_jobs, locked, long_step
+from .real_pace import MACHINES
 
 UNIT_OPTIONS = """-Dtests=true -Dunity=on -Dwerror=true -Doptimization=0 -Ddebug=false
     -Dcpp_args=-g1""".split()
@@ -210,8 +211,9 @@ def main(quick: bool, full: bool) -> int:
     in_guests: dict[str, Part] = {name: partial(cluster_tests, name, full) for name in guests}
 
     # Load cannot change its timing, so it runs beside the compilers and leaves the other guests be.
-    brief = [] if full else ["--brief"]
-    native["accuracy"] = partial(pytest_tests, "accuracy", "-v", *brief, "tests/accuracy")
+    choices = {name: f"--kernel={name}" for name in MACHINES} if full else {"accuracy": "--brief"}
+    for name, choice in choices.items():
+        native[name] = partial(pytest_tests, name, "-v", "tests/accuracy", choice)
 
     # The guests' roots and builds are made meanwhile. A failure there recurs in their own parts.
     with ThreadPoolExecutor() as pool:
