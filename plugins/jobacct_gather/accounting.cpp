@@ -68,9 +68,8 @@ void Accounting::launch(const Accounts& accounts) {
     on_task_epilog_ended([this] { reaper_->skip_other_children(); });
 }
 
-void Accounting::poll(xlist* tasks, bool profile) {
+Accounting::Accounts Accounting::accounts_to_fill(xlist* tasks, bool from_reaper) const {
     Accounts accounts = accounts_in(tasks);
-    const bool from_reaper = profile && std::this_thread::get_id() == reaping_thread_;
     std::erase_if(accounts, [&](const slurm::Account* account) {
         // Slurm lets go of its lock between a task's last poll and taking its account away. Another
         // thread's poll must not put a running task's figures back.
@@ -78,6 +77,12 @@ void Accounting::poll(xlist* tasks, bool profile) {
         const auto first = first_process_.find(account->id.task);
         return first == first_process_.end() || first->second != account->pid;
     });
+    return accounts;
+}
+
+void Accounting::poll(xlist* tasks, bool profile) {
+    const bool from_reaper = profile && std::this_thread::get_id() == reaping_thread_;
+    const Accounts accounts = accounts_to_fill(tasks, from_reaper);
     if (accounts.empty() || (!launched_ && !from_reaper)) return;
 
     Accounts ended;

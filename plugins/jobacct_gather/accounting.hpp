@@ -32,6 +32,7 @@ public:
 private:
     using Accounts = std::vector<slurm::Account*>;
 
+    [[nodiscard]] Accounts accounts_to_fill(xlist* tasks, bool from_reaper) const;
     void launch(const Accounts& accounts);
     Accounts finish_reaped(const Accounts& accounts);
     void refresh_if_wanted(std::size_t task_count, bool profile);

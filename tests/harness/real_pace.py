@@ -69,9 +69,10 @@ if GIVEN_KERNEL:
 
 def enlarged(machine: Machine) -> Machine:
     """It takes minutes to boot: whenever one CPU spins, QEMU looks at all the others."""
-    short_delays = "cpu_init_udelay=0 lpj=4000"
+    # udev would run modprobe several times for each CPU.
+    quick = "cpu_init_udelay=0 lpj=4000 systemd.mask=systemd-udev-trigger.service"
     return dataclasses.replace(
-        machine, cpus=64, numa_nodes=4, memory_mib=8192, kernel_options=short_delays
+        machine, cpus=64, numa_nodes=4, memory_mib=8192, kernel_options=quick
     )
 
 
