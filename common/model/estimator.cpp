@@ -165,7 +165,7 @@ void Estimator::note_reuse(const MemoryReading& now) {
 // than the last scan saw, they are taken for need, until a scan at that level says otherwise.
 void Estimator::note_unscanned(const Measured& measured, Bytes scanned_level) {
     const Bytes lazily_freed = measured.mapped - measured.top.held.need();
-    if (lazily_freed <= node_.noise * 4 || !is_above(measured.mapped, scanned_level)) return;
+    if (lazily_freed <= node_.margin() || !is_above(measured.mapped, scanned_level)) return;
     if (!unscanned_ || measured.mapped > unscanned_->held.need()) {
         unscanned_ = reusing(measured.top, lazily_freed);
     }

@@ -39,7 +39,7 @@ Measured Gap::at_samples() const {
 
 Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
     // mapped memory <= what was mapped at the start + all growth since.
-    const Bytes most_mapped = all_growth() + before_.lazily_freed;
+    const Bytes most_mapped = std::max(all_growth() + before_.lazily_freed, peaks.process);
 
     // The lists hold a partly freed huge page whole. If the last sample saw such pages, then what
     // the lists show beyond `most_mapped` is those pages still.
@@ -68,8 +68,8 @@ Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
     const Bytes low = std::min(lists, peaks.process);
 
     // need <= the top + every lazily freed page, if that much was ever mapped and charged at once.
-    const Bytes with_lazily_freed = std::min(
-        {held.need() + before_.lazily_freed + lazily_freed, most_mapped, peaks.charged + swap});
+    const Bytes with_lazily_freed = std::min({held.need() + before_.lazily_freed + lazily_freed,
+                                              most_mapped + node_.fault_lag, peaks.charged + swap});
 
     // need <= all that was not cache, which covers kernel memory that no sample saw.
     const Bytes uncached = peaks.uncached + swap - unmapped_huge -
@@ -99,7 +99,7 @@ Bytes Gap::kernel_at(const ProbePeaks& peaks, Bytes lists) const {
     // are off the lists too, but they count as swap already, and are never larger than that.
     const Bytes beside_zswap = off_lists - peaks.swap;
     const Bytes cache = std::max({before_.held.cache, after_.held.cache, peaks.cache});
-    if (beside_zswap > most + std::min(mib(16), cache) + node_.noise * 4) return beside_zswap;
+    if (beside_zswap > most + std::min(mib(16), cache) + node_.margin()) return beside_zswap;
 
     // Each page that is mapped takes eight bytes of page table.
     const Bytes page_tables = (lists - higher_sample().held.need()) / (pages(1).count / 8);
@@ -120,7 +120,8 @@ Ceilings Gap::ceilings(Bytes reused) const {
     // need <= the need at the start + all growth since, as anonymous memory grows only by faults.
     Ceilings ceilings;
     ceilings.by_faults = std::min(all_growth() + reused, below_peak({}));
-    ceilings.with_lazily_freed = std::min(all_growth() + before_.lazily_freed, below_peak({}));
+    ceilings.with_lazily_freed =
+        std::min(all_growth() + node_.fault_lag + before_.lazily_freed, below_peak({}));
     ceilings.beside_cache =
         std::min(all_growth() + reused - faulted_on_files(), below_peak(cache_that_stayed));
     ceilings.by_peak = below_peak(cache_that_stayed);

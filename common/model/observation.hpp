@@ -66,6 +66,11 @@ struct NodeTraits {
     Bytes noise = mib(1);  // how far the kernel's counters can lag, which grows with the CPUs
     Bytes largest_fault = pages(1);  // what one fault can allocate without counting as a huge one
     Bytes rss_lag = {};              // how far one process's resident size can lag
+    Bytes fault_lag =
+        {};  // what faults can have allocated that a cgroup's counters do not show yet
+
+    // A difference between two counters that is larger than this is real.
+    [[nodiscard]] Bytes margin() const { return noise + mib(3); }
 };
 
 struct TaskStart {

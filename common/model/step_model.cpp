@@ -264,7 +264,7 @@ bool StepModel::stepds_are_due(Clock::time_point now) const {
 
 ScanSchedule::Hints StepModel::scan_hints() const {
     const MemoryReading& step = latest_step();
-    return {step.held.need(), step.lazily_freed > node_.noise * 4, marks_.exits_pile_up()};
+    return {step.held.need(), step.lazily_freed > node_.margin(), marks_.exits_pile_up()};
 }
 
 bool StepModel::needs_fault_counts(const CgroupSample& so_far) const {

@@ -122,6 +122,12 @@ TEST_CASE("the noise floor grows with the CPUs, and a fault with the huge pages 
                              {"hugepages-2048kB/enabled", "always [inherit] madvise never\n"}});
     CHECK(read_node_traits(settings.root(), 256).noise == pages(64) * 256);
     CHECK(read_node_traits(settings.root(), 128).rss_lag == pages(256) * 128);
+    for (const char* release : {"5.10.0-33-amd64\n", "4.18.0-305.el8.x86_64\n"}) {
+        CHECK(read_node_traits(settings.root(), 2, release).fault_lag == huge_pages(64));
+    }
+    for (const char* release : {"5.14.0-570.el9\n", "4.18.0-553.el8_10\n", "7.2+deb14-amd64\n"}) {
+        CHECK(read_node_traits(settings.root(), 2, release).fault_lag == Bytes{});
+    }
     CHECK(read_node_traits(settings.root(), 2).largest_fault == kib(64));
     CHECK(read_node_traits(settings / "missing", 1).largest_fault == pages(1));
 }

@@ -68,6 +68,25 @@ TEST_CASE("a locked file that the kernel has left on its file lists is within th
     CHECK(estimator.peak({}).need.high == mib(60));
 }
 
+TEST_CASE("on a node of 64 CPUs, pipes that fill and empty between two samples are found") {
+    Estimator estimator({}, {.noise = mib(16)});
+    ProbeReading probe;
+    probe.peaks.emplace();
+    probe.peaks->held = mib(40);
+    probe.peaks->uncached = probe.peaks->charged = mib(90);
+    estimator.add({}, probe, {});
+    CHECK(estimator.peak({}).need.estimate == mib(90));
+}
+
+TEST_CASE("faults that an old kernel has yet to count are within the high bound") {
+    Sample after;
+    after.memory.faults = 60;
+    after.memory.huge_faults = 60;
+    Estimator estimator({}, {.fault_lag = huge_pages(32)});
+    estimator.add(after, std::nullopt, {});
+    CHECK(estimator.peak({}).need.high == huge_pages(60 + 32));
+}
+
 TEST_CASE("a spike into a cgroup full of cache is found") {
     Job job(any_kernel(), 500);
     job.touch(50).write(900).sample().spike(300);
