@@ -47,6 +47,12 @@ NodeTraits read_node_traits(const std::string& huge_page_settings, std::uint64_t
         const auto enabled = read_file(fmt::format("{}/{}/enabled", huge_page_settings, folder));
         if (enabled && enabled->find("[never]") == std::string::npos) node.largest_fault = size;
     }
+
+    // Nor does any count the faults that take a huge page of shared memory.
+    const std::string for_shared = text_of(huge_page_settings + "/shmem_enabled");
+    for (const char* setting : {"[always]", "[within_size]", "[force]"}) {
+        if (for_shared.find(setting) != std::string::npos) node.huge_shared = true;
+    }
     return node;
 }
 

@@ -119,9 +119,10 @@ Ceilings Gap::ceilings(Bytes reused) const {
 
     // need <= the need at the start + all growth since, as anonymous memory grows only by faults.
     Ceilings ceilings;
-    ceilings.by_faults = std::min(all_growth() + reused, below_peak({}));
+    const Bytes uncounted = node_.huge_shared ? huge_pages(faults()) : Bytes{};
+    ceilings.by_faults = std::min(all_growth() + uncounted + reused, below_peak({}));
     ceilings.with_lazily_freed =
-        std::min(all_growth() + node_.fault_lag + before_.lazily_freed, below_peak({}));
+        std::min(all_growth() + uncounted + node_.fault_lag + before_.lazily_freed, below_peak({}));
     ceilings.beside_cache =
         std::min(all_growth() + reused - faulted_on_files(), below_peak(cache_that_stayed));
     ceilings.by_peak = below_peak(cache_that_stayed);

@@ -68,6 +68,7 @@ struct NodeTraits {
     Bytes rss_lag = {};              // how far one process's resident size can lag
     Bytes fault_lag =
         {};  // what faults can have allocated that a cgroup's counters do not show yet
+    bool huge_shared = false;  // a fault on shared memory can take a huge page, and counts as small
 
     // A difference between two counters that is larger than this is real.
     [[nodiscard]] Bytes margin() const { return noise + mib(3); }

@@ -32,7 +32,7 @@ TRACE_MEMBERS(ProbeReading, attached, peaks, lazily_freed, mapped_files, locked_
 TRACE_MEMBERS(CgroupReading, memory, probe)
 TRACE_MEMBERS(NodeHugeFaults, before, after)
 TRACE_MEMBERS(ExitRecord, process, parent, orphan)
-TRACE_MEMBERS(NodeTraits, noise, largest_fault, rss_lag, fault_lag)
+TRACE_MEMBERS(NodeTraits, noise, largest_fault, rss_lag, fault_lag, huge_shared)
 TRACE_MEMBERS(TaskStart, pid, has_cgroup)
 TRACE_MEMBERS(StepStart, time, wall, node, node_huge_faults, tasks, job)
 TRACE_MEMBERS(TaskReading, task, cgroup)

@@ -108,6 +108,14 @@ Result<std::vector<Record>> RunSources::in_history(const SacctJob& rows) const {
     const std::string job = rows.facts.id_text();
     const uid_t owner = rows.facts.uid;
     if (settings_.history.empty()) return fail(not_in_history("", job));
+
+    // A short job's steps can reach slurmdbd before its start does, and get a row with no owner.
+    if (owner == 0 && rows.facts.name == "allocation") {
+        return fail(Error{
+            fmt::format("accounting has yet to hear whose job {} is; ask again in a few seconds",
+                        job),
+            EAGAIN});
+    }
     if (!may_read_history_of(owner)) {
         return fail(Error{fmt::format("job {} is another user's, and its history is private; ask "
                                       "its owner, or try 'highwater show --from=accounting'",

@@ -17,7 +17,11 @@ public:
     TimeLimit() {
         void* const page = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE,
                                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        if (page != MAP_FAILED) shared_ = new (page) Shared;
+        if (page == MAP_FAILED) return;
+
+        // Where shared memory gets huge pages, the job would be charged 2 MiB for this one.
+        madvise(page, sizeof(Shared), MADV_NOHUGEPAGE);
+        shared_ = new (page) Shared;
     }
     TimeLimit(const TimeLimit&) = delete;
     TimeLimit& operator=(const TimeLimit&) = delete;

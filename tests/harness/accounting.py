@@ -9,7 +9,7 @@ USAGE_FIELDS = """MaxRSS AveRSS MaxRSSTask MaxRSSNode MaxVMSize MaxPages MaxDisk
     MaxDiskWrite MaxDiskWriteTask AveCPU MinCPU AveCPUFreq ConsumedEnergyRaw NTasks TRESUsageInMax
     TRESUsageInMin TRESUsageInTot TRESUsageOutMax TRESUsageOutTot""".split()
 SSTAT_FIELDS = ["JobID", *USAGE_FIELDS]
-SACCT_FIELDS = [*SSTAT_FIELDS, *"JobIDRaw State ExitCode NodeList TotalCPU UserCPU".split()]
+SACCT_FIELDS = SSTAT_FIELDS + "JobIDRaw State ExitCode NodeList TotalCPU UserCPU Partition".split()
 
 
 def parse_size(text: str) -> float:

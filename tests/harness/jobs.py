@@ -75,7 +75,9 @@ class Job:
 
         def finished() -> dict[str, Row] | None:
             rows = self._rows("sacct", SACCT_FIELDS)
-            return rows if all(row.ended for row in rows.values()) else None
+            # A short job's end can arrive before its start, which tells its owner and partition.
+            started = any(row["Partition"] for row in rows.values())
+            return rows if started and all(row.ended for row in rows.values()) else None
 
         self.wait(node)
         return poll(finished, f"sacct to show the end of job {self.id}", pause=1.5)

@@ -130,6 +130,9 @@ TEST_CASE("the noise floor grows with the CPUs, and a fault with the huge pages 
     }
     CHECK(read_node_traits(settings.root(), 2).largest_fault == kib(64));
     CHECK(read_node_traits(settings / "missing", 1).largest_fault == pages(1));
+    CHECK_FALSE(read_node_traits(settings.root(), 2).huge_shared);
+    settings.write("shmem_enabled", "[always] within_size advise never deny force\n");
+    CHECK(read_node_traits(settings.root(), 2).huge_shared);
 }
 
 TEST_CASE("a missing file is an error or an unknown, and never a zero") {

@@ -87,6 +87,17 @@ TEST_CASE("faults that an old kernel has yet to count are within the high bound"
     CHECK(estimator.peak({}).need.high == huge_pages(60 + 32));
 }
 
+TEST_CASE("a process's mark finds a spike in huge pages of shared memory") {
+    Sample after;
+    after.memory.faults = 100;
+    after.memory.huge_faults = 0;
+    Estimator estimator({}, {.huge_shared = true});
+    estimator.add(after, std::nullopt, {.exits_heard = true});
+    ProcessEvidence processes;
+    processes.resident = processes.largest.emplace().size = huge_pages(100);
+    CHECK(estimator.peak(processes).need.estimate == huge_pages(100));
+}
+
 TEST_CASE("a spike into a cgroup full of cache is found") {
     Job job(any_kernel(), 500);
     job.touch(50).write(900).sample().spike(300);

@@ -250,6 +250,15 @@ TEST_CASE("the history's record of another run, or of another owner, does not st
     CHECK(sources.best(rows).measurer == Measurer::stock_plugin);
 }
 
+TEST_CASE("a job whose start has yet to reach accounting is not called another user's") {
+    SacctJob rows = accounted(seeded_job(1, {}));
+    rows.facts.uid = 0;
+    rows.facts.name = "allocation";
+    const TempTree tree;
+    const RunSources sources(site_with_history(tree, {}));
+    CHECK(mentions(sources.in_history(rows).error().message, "ask again"));
+}
+
 TEST_CASE("the history is searched only for a run that it has a day for") {
     const TempTree tree;
     const Site site = site_with_history(tree, {});
