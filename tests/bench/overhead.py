@@ -68,10 +68,13 @@ say 'Map, touch and unmap a page outside jobs, ns' "$(burn churn 30000 4)"
 submit -o one --wrap 'burn sleep 30 churn 30000 4 churn 3000 256'
 await_jobs
 say 'The same in a job, ns' "$(head -n 1 one)"
+say 'The same with 256 KiB, ns' "$(tail -n 1 one)"
+"""
+
+CROWDED_UNMAPS = """
 submit -o many -n128 --wrap 'srun burn rank 0 { sleep 60 churn 30000 4 } sleep 90'
 await_jobs
-say 'The same in a step of 128 tasks, ns' "$(cat many)"
-say 'The same with 256 KiB, ns' "$(tail -n 1 one)"
+say 'A page in a step of 128 tasks, ns' "$(cat many)"
 """
 
 
@@ -117,7 +120,7 @@ def _compare(machine: Machine, phases: dict[str, Phase]) -> None:
 
 def overhead(machine: Machine, _: range) -> None:
     """The CPU time for a short job, an idle step and one unmap."""
-    _compare(machine, _at_each_site(SHORT_JOBS + STARTS + IDLE_STEP + UNMAPS))
+    _compare(machine, _at_each_site(SHORT_JOBS + STARTS + IDLE_STEP + UNMAPS + CROWDED_UNMAPS))
 
 
 def kprobes(machine: Machine, _: range) -> None:

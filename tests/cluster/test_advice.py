@@ -186,7 +186,7 @@ def test_a_job_killed_because_the_node_ran_out_keeps_its_request(cluster: Cluste
         f"cut -d: -f3 /proc/self/cgroup >cgroup; {script}", "--mem=8000 --mem-report"
     )
     job.await_file("up")
-    all_jobs = f"/sys/fs/cgroup{job.read('cgroup').partition('/job_')[0]}/memory.max"
+    all_jobs = f"/sys/fs/cgroup{job.read('cgroup').partition('.scope/')[0]}.scope/memory.max"
     try:
         cluster.run(f"echo 100M >{all_jobs}")
         job.touch("go")
