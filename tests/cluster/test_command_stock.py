@@ -16,7 +16,7 @@ def test_without_our_plugins_it_uses_cgroups_and_labels_its_bound(cluster: Clust
     job = cluster.sbatch(script, "-n2 --mem=400")
     with running(cluster, job):
         for user in ("user1", "root"):
-            row = table(cluster.run("highwater top", user=user))[str(job.id)]
+            row = table(cluster.run("highwater top", user=user))[cluster.name_in_cgroups(job)]
             assert parse_size(row["NEED"]) / MIB == about(120)
             assert (row["USER"], row["LIMIT"], row["PEAK"]) == ("user1", "400M", "-")
         assert not table(cluster.run("highwater top", user="user2"))
