@@ -26,6 +26,7 @@ struct PendingTasks {
     MemoryOption asked;
     std::vector<std::string> ranges = {};
     std::size_t count = 0;
+    Result<JobLimits> limits = fail("they are read only after a kill");
 };
 
 // A task that has been requeued is left out: it may have been given more on purpose.
@@ -72,10 +73,14 @@ Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const Memo
 
 // After a kill that no success has made good, the advice can be above the request.
 Result<std::string> raise_tasks(std::uint32_t array, const PendingTasks& tasks,
-                                const FinishedTasks& finished, MemoryOption option,
-                                const Site& site) {
-    const auto limits = read_limits(tasks.job, site.slurm_conf);
-    if (!limits) return fail(limits.error());
+                                const FinishedTasks& finished, MemoryOption option) {
+    const auto& limits = tasks.limits;
+    if (!limits) {
+        return fail(
+            fmt::format("cannot tell whether tasks with {} could start, as {}; if PrivateData "
+                        "hides the limits, ask an admin to run this, or use 'scontrol update'",
+                        option_text(option), limits.error().message));
+    }
     const std::uint32_t units = option.per == Per::cpu ? finished.shape.cpus_per_node() : 1;
     option.size = std::min(option.size, limits->most_for_each(units, tasks.job, finished.node));
     if (option.size <= tasks.asked.size) {
@@ -133,25 +138,30 @@ void FinishedTasks::add(const Run& run, const Policy& policy) {
 Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
                                                       const FinishedTasks& finished,
                                                       const Series& series, const Site& site) {
+    auto groups = pending_tasks(array, finished.form);
+    if (!groups) return fail(groups.error());
+
+    // Root may see partitions and nodes that PrivateData hides from the array's owner.
+    const auto highest = series.advice();
+    const bool killed = highest && highest->advice.reason == Reason::killed;
+    for (PendingTasks& tasks : *groups) {
+        if (killed) tasks.limits = read_limits(tasks.job, site.slurm_conf);
+    }
+
     const passwd* const owner = getpwuid(finished.owner);
     const gid_t group = owner != nullptr ? owner->pw_gid : getgid();
     if (!become_user(identity_with_groups(finished.owner, group))) {
         return fail(fmt::format("array {} is another user's; ask its owner to run this", array));
     }
-    const auto groups = pending_tasks(array, finished.form);
-    if (!groups) return fail(groups.error());
 
-    const auto highest = series.advice();
     std::vector<std::string> lines;
     for (const PendingTasks& tasks : *groups) {
         const Bytes request = std::max(
             tasks.asked.size, policy_in(tasks.job.line("Comment")).before.value_or(Bytes{}));
-        const bool too_small = highest && highest->advice.reason == Reason::killed &&
-                               highest->advice.option.per == tasks.asked.per &&
+        const bool too_small = killed && highest->advice.option.per == tasks.asked.per &&
                                highest->advice.option.size > request;
-        const auto text = too_small
-                              ? raise_tasks(array, tasks, finished, highest->advice.option, site)
-                              : lower_tasks(array, tasks, finished, site);
+        const auto text = too_small ? raise_tasks(array, tasks, finished, highest->advice.option)
+                                    : lower_tasks(array, tasks, finished, site);
         if (!text) return fail(text.error());
         lines.push_back(labelled("pending", counted(tasks.count, "task") + ": " + *text));
     }

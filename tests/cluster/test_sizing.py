@@ -427,7 +427,10 @@ class TestAuto:
         job = submit(cluster, script, "-a 1-9:2%1 -o output.%a --mem=40")
         job.await_file("up")
         call = f"highwater advise {job.id} --apply"
-        poll(lambda: "3 tasks: --mem=" in cluster.run(call, check=False).stdout, "the kill")
+
+        # This site hides its partitions, and so their limits, from users.
+        poll(lambda: "an admin" in cluster.run(call, user="user1", check=False).stderr, "a kill")
+        assert "3 tasks: --mem=" in cluster.run(call).stdout
         job.touch("go")
         finish(cluster, job)
         assert sorted(shown(cluster, job, "JobState")) == ["COMPLETED"] * 4 + ["OUT_OF_MEMORY"]

@@ -7,6 +7,11 @@ from .host import poll
 from .processes import status
 
 
+# A kernel without cgroup v1's memory controller leaves it out of /proc/cgroups.
+MEMORY_CGROUPS = """awk '$1 == "memory" { print $3 }' /proc/cgroups
+    awk '/^nr_(dying_)?subsys_memory/ { sum += $2 } END { print sum }' /sys/fs/cgroup/cgroup.stat"""
+
+
 @dataclasses.dataclass(frozen=True)
 class Holdings:
     heap_kib: int
@@ -35,7 +40,7 @@ def holdings(cluster: Cluster) -> Holdings:
         helpers=number("pgrep -c highwater-helpe"),
         state_kib=number(f"du -sk {cluster.site.state_folder('n1')} || echo 0"),
         job_cgroups=number("find /sys/fs/cgroup | grep -cE '/(job_[0-9]+|s[0-9A-Z]{13})$'"),
-        memory_cgroups=number("awk '$1 == \"memory\" { print $3 }' /proc/cgroups"),
+        memory_cgroups=number(MEMORY_CGROUPS),
     )
 
 
