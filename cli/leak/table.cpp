@@ -102,8 +102,8 @@ Result<Header> take_header(Text& text) {
         }
     }
     return fail(
-        "line 1: no header here or below names the columns; add a line with jobs (or time) and "
-        "rss_kib above the figures, and save the table as CSV");
+        "line 1: no header here or below names the columns; call them jobs (or time) and "
+        "rss_kib, rss_mib or rss_bytes, and save the table as CSV");
 }
 
 // A spreadsheet's errors start with #.
