@@ -6,7 +6,6 @@ from .cluster import Cluster
 from .host import poll
 from .processes import status
 
-
 # A kernel without cgroup v1's memory controller leaves it out of /proc/cgroups.
 MEMORY_CGROUPS = """awk '$1 == "memory" { print $3 }' /proc/cgroups
     awk '/^nr_(dying_)?subsys_memory/ { sum += $2 } END { print sum }' /sys/fs/cgroup/cgroup.stat"""
