@@ -87,7 +87,7 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
 def test_lazily_freed_memory_that_a_scan_finds_left_alone_is_no_need(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn alloc a 60 lazy-free a hold 80 ready up await go")
     job.await_file("up")
-    job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 79)
+    job.await_pss_over(79)
     job.touch("go")
     check_exact(job.record(), 80)
 
@@ -102,7 +102,7 @@ def test_no_counter_shows_that_lazily_freed_memory_was_written_again(cluster: Cl
     )
     job.await_file("freed")
     controller = "/memory" if cluster.guest.cgroup == "v1" else ""
-    cgroup = f"/sys/fs/cgroup{controller}{cluster.read(f'{job.folder}/cgroup').strip()}"
+    cgroup = f"/sys/fs/cgroup{controller}{job.read('cgroup').strip()}"
 
     def stat(key: str) -> int:
         lines = cluster.read(f"{cgroup}/memory.stat").splitlines()
@@ -142,7 +142,7 @@ def test_huge_pages_are_reported_apart(cluster: Cluster) -> None:
         job = cluster.sbatch("exec burn hugetlb 30 hold 20 ready up await go")
         job.await_file("up")
         # The scan that finds the 20 MiB also finds the huge pages, which came first.
-        job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 15)
+        job.await_pss_over(15)
         job.touch("go")
         record = job.record()
     finally:

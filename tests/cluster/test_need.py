@@ -50,7 +50,7 @@ def test_pss_counts_shared_memory_once(cluster: Cluster) -> None:
     # Processes are read one by one, so their sum is right only while the sharing holds still.
     job = cluster.sbatch("exec burn hold 100 fork 3 { ready up await go } wait")
     job.await_file("up")
-    job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 90)
+    job.await_pss_over(90)
     job.touch("go")
     assert job.step().mib("TRESUsageInMax", "fs/mem_pss") == about(100)
 

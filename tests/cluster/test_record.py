@@ -42,7 +42,7 @@ def test_the_largest_processes_and_the_cpu_time(cluster: Cluster) -> None:
         "fork 1 { name large hold 120 cpu 1 ready up await go } wait"
     )
     job.await_file("up")
-    job.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > 155)
+    job.await_pss_over(155)
     job.touch("go")
     record = job.record()
     assert record["pss_peak_bytes"] / MIB == about(160)

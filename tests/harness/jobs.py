@@ -101,6 +101,10 @@ class Job:
             assert time.monotonic() < deadline, f"sstat still shows {row}"
             time.sleep(1)
 
+    def await_pss_over(self, mib: int) -> None:
+        """Until a scan of the batch step's processes has found more than so much."""
+        self.await_sstat("batch", lambda row: row.mib("TRESUsageInMax", "fs/mem_pss") > mib)
+
     def await_checkpoint(self, wanted: Callable[[Record], bool]) -> None:
         """Until the running job's record on n1 is as `wanted`. Unknown figures count as not yet."""
         call = f"SLURMD_NODENAME=n1 highwater show {self.id} --from=node --format=json"
