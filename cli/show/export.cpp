@@ -98,7 +98,7 @@ Value node_summaries(const std::vector<Record>& nodes) {
         brief.usage.timeline.clear();
         brief.gpus = node.gpus;
         for (GpuUse& gpu : brief.gpus) gpu.timeline.clear();
-        const Value all = json_object(brief, {});
+        const Value all = Value::parse(to_json(brief));
         Value& summary = list.emplace_back();
         for (const char* key :
              {"node", "need_bytes", "need_low_bytes", "need_high_bytes", "requested_bytes",
@@ -169,7 +169,7 @@ Value job_object(const FoundJob& job, const RunStep* step) {
     }
     if (record.policy.headroom_percent != job.policy.headroom_percent) record.least_request.reset();
     record.policy = job.policy;
-    Value object = json_object(record, suggestion_for(job));
+    Value object = Value::parse(to_json(record, suggestion_for(job)));
 
     constexpr std::array origins{"node", "file", "history", "accounting"};
     const SacctStep* row = step != nullptr ? row_of(job, step->id) : nullptr;

@@ -1,18 +1,18 @@
 #include "common/record/json.hpp"
 
 #include <fmt/core.h>
+#include <rapidjson/writer.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/base/text.hpp"
+#include "common/base/text_buffer.hpp"
 #include "common/record/json_index.hpp"
 #include "common/record/keys.hpp"
 
 namespace highwater {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 template <class T>
 constexpr bool is_optional = false;
@@ -33,36 +33,13 @@ auto columns_of(A<Moment> auto& point) {
 
 auto columns_of(A<GpuMoment> auto& point) { return std::tie(point.time, point.held); }
 
+// slurmstepd writes a record at every checkpoint, so this goes straight to text and builds no tree.
 class Writer {
 public:
     template <class T>
-    static Json encode(const T& value) {
-        if constexpr (is_optional<T>) {
-            return value ? encode(*value) : Json(nullptr);
-        } else if constexpr (is_vector<T>) {
-            Json list = Json::array();
-            for (const auto& item : value) list.push_back(encode(item));
-            return list;
-        } else if constexpr (std::is_same_v<T, Bytes>) {
-            return value.count;
-        } else if constexpr (std::is_same_v<T, Microseconds>) {
-            return in_seconds(value);
-        } else if constexpr (std::is_same_v<T, WallTime>) {
-            return in_seconds(value.time_since_epoch());
-        } else if constexpr (std::is_enum_v<T>) {
-            return name_of(value);
-        } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
-            return value;
-        } else {
-            Writer writer;
-            keys(writer, value);
-            return writer.take();
-        }
-    }
-
-    template <class T>
     void operator()(const char* key, const T& value) {
-        object_[key] = encode(value);
+        out_.Key(key);
+        encode(value);
     }
 
     template <class T>
@@ -83,17 +60,65 @@ public:
 
     template <class Point>
     void rows(const char* key, const std::vector<Point>& points) {
-        Json& rows = object_[key] = Json::array();
+        out_.Key(key);
+        out_.StartArray();
         for (const Point& point : points) {
-            rows.push_back(std::apply(
-                [](auto&... cells) { return Json::array({encode(cells)...}); }, columns_of(point)));
+            out_.StartArray();
+            std::apply([this](auto&... cells) { (this->encode(cells), ...); }, columns_of(point));
+            out_.EndArray();
+        }
+        out_.EndArray();
+    }
+
+    // One object with the keys of all the parts.
+    void object(const auto&... parts) {
+        out_.StartObject();
+        (keys(*this, parts), ...);
+        out_.EndObject();
+    }
+
+    [[nodiscard]] std::string text() const { return {buffer_.GetString(), buffer_.GetSize()}; }
+
+private:
+    template <class T>
+    void encode(const T& value) {
+        if constexpr (is_optional<T>) {
+            value ? encode(*value) : static_cast<void>(out_.Null());
+        } else if constexpr (is_vector<T>) {
+            out_.StartArray();
+            for (const auto& item : value) encode(item);
+            out_.EndArray();
+        } else if constexpr (std::is_same_v<T, Bytes>) {
+            encode(value.count);
+        } else if constexpr (std::is_same_v<T, Microseconds>) {
+            out_.Double(in_seconds(value));
+        } else if constexpr (std::is_same_v<T, WallTime>) {
+            out_.Double(in_seconds(value.time_since_epoch()));
+        } else if constexpr (std::is_enum_v<T>) {
+            encode_string(name_of(value));
+        } else if constexpr (std::is_same_v<T, std::string>) {
+            encode_string(value);
+        } else if constexpr (std::is_same_v<T, bool>) {
+            out_.Bool(value);
+        } else if constexpr (std::is_unsigned_v<T>) {
+            out_.Uint64(value);
+        } else if constexpr (std::is_integral_v<T>) {
+            out_.Int64(value);
+        } else {
+            object(value);
         }
     }
 
-    [[nodiscard]] Json take() { return std::move(object_); }
+    // A name can hold any bytes, and RapidJSON cannot replace those that are not UTF-8.
+    void encode_string(std::string_view text) {
+        const std::string quoted =
+            nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+        out_.RawValue(quoted.data(), quoted.size(), rapidjson::kStringType);
+    }
 
-private:
-    Json object_ = Json::object();
+    TextBuffer buffer_;
+    rapidjson::Writer<TextBuffer, rapidjson::UTF8<>, rapidjson::UTF8<>, ThrowingAllocator> out_{
+        buffer_};
 };
 
 struct Damaged {
@@ -229,16 +254,16 @@ private:
 
 }  // namespace
 
-Json json_object(const Record& record, const Suggestion& suggestion) {
-    Writer writer;
-    keys(writer, record);
-    keys(writer, suggestion);
-    if (!record.least_request) writer("least_request", suggestion.least);
-    return writer.take();
-}
-
 std::string to_json(const Record& record, const Suggestion& suggestion) {
-    return json_object(record, suggestion).dump(-1, ' ', true, Json::error_handler_t::replace);
+    Writer writer;
+    if (record.least_request || !suggestion.least) {
+        writer.object(record, suggestion);
+    } else {
+        Record advised = record;
+        advised.least_request = suggestion.least;
+        writer.object(advised, suggestion);
+    }
+    return writer.text();
 }
 
 Result<Record> parse_record(std::string_view json) {

@@ -1,7 +1,6 @@
 // The record's JSON form, which docs/record.schema.json describes.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
@@ -15,9 +14,6 @@ constexpr Bytes largest_record = mib(32);
 
 // One line of ASCII, without a newline. Bytes in a name that are not UTF-8 become U+FFFD.
 std::string to_json(const Record& record, const Suggestion& suggestion = {});
-
-// The same keys, for a caller that adds its own.
-nlohmann::ordered_json json_object(const Record& record, const Suggestion& suggestion);
 
 // Skips unknown keys. Refuses a newer format, and names the key at which a record is damaged.
 Result<Record> parse_record(std::string_view json);

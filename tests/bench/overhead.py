@@ -21,11 +21,14 @@ SITES = {
 FUNCTIONS = r"""
 say() { echo "figure $1: $2"; }
 
-# These two print nanoseconds of CPU time.
+# These two print nanoseconds of CPU time. The second takes a pattern for the names of threads.
 whole_node() { awk '/^cpu/ { sum += $8 } END { printf "%.0f\n", sum }' /proc/schedstat; }
 accounting() {
-    for pid in $(pgrep 'slurmstepd|highwater-helpe'); do cat /proc/"$pid"/task/*/schedstat; done |
-        awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+    for pid in $(pgrep 'slurmstepd|highwater-helpe'); do
+        for thread in /proc/"$pid"/task/*; do
+            if [[ $(<"$thread/comm") =~ $1 ]]; then cat "$thread/schedstat"; fi
+        done
+    done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
 }
 submit() { as_user sbatch -Q -w n1 "$@"; }
 """
@@ -54,12 +57,20 @@ say 'Starting the helper, µs' $(($(each /usr/libexec/highwater/highwater-helper
 """
 
 # A step is measured once it has settled to its slowest pace.
+# The child that writes a checkpoint is gone too soon to be read, so only the node's total has it.
 IDLE_STEP = """
 submit -o /dev/null --wrap 'exec burn hold 20 sleep 700'
 sleep 360
-start=$(accounting)
+parts=('.' '^highwater$' '^highwater-helpe')
+for part in 0 1 2; do start[part]=$(accounting "${parts[part]}"); done
+node=$(whole_node)
 sleep 300
-say 'An idle step over 300 s, µs' $((($(accounting) - start) / 1000))
+node=$(($(whole_node) - node))
+since() { echo $((($(accounting "${parts[$1]}") - start[$1]) / 1000)); }
+say 'An idle step over 300 s, µs' "$(since 0)"
+say 'Of that, the sampler, µs' "$(since 1)"
+say 'Of that, the helper, µs' "$(since 2)"
+say 'The whole node meanwhile, µs' $((node / 1000))
 await_jobs
 """
 
