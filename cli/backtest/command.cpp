@@ -9,8 +9,8 @@
 #include "cli/shell/json.hpp"
 #include "cli/shell/table.hpp"
 #include "cli/shell/terminal.hpp"
+#include "common/base/encoding.hpp"
 #include "common/base/file.hpp"
-#include "common/base/spreadsheet.hpp"
 #include "common/render/format.hpp"
 #include "common/slurm/ended_runs.hpp"
 #include "common/slurm/past_runs.hpp"
@@ -137,11 +137,11 @@ Result<Status> run_backtest(const BacktestOptions& options) try {
         if (!jobs) return fail(jobs.error());
         return print_backtest({std::move(*jobs), {}}, options);
     }
-    const auto text =
-        read_file(options.file == "-" ? "/dev/stdin" : *options.file, gib(1)).map(plain_text);
+    auto text = read_file(options.file == "-" ? "/dev/stdin" : *options.file, gib(1));
     if (!text)
         return fail(text.error().message + "; give --from a file of JSON Lines, up to 1 GiB");
-    const auto input = parse_job_lines(*text);
+    text = decoded_text(*text);
+    const auto input = text.and_then(parse_job_lines);
     if (!input) return fail(*options.file + ", " + input.error().message);
     return print_backtest(*input, options);
 } catch (const std::bad_alloc&) {

@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "cli/shell/json.hpp"
-#include "cli/shell/table.hpp"
 #include "common/base/text.hpp"
 
 namespace highwater::cli {
@@ -14,17 +13,24 @@ namespace {
 
 constexpr std::size_t longest_job_line = kib(16).count;
 
+// A value as it was written or, if that is long, what kind it is.
+std::string value_text(const json::Value& value) {
+    constexpr std::size_t longest = 40;
+    const std::string written = json::line(value);
+    return written.size() <= longest ? written : fmt::format("a long {}", value.type_name());
+}
+
 // These throw, as the JSON library does, and parse_job_lines() adds the line's number.
 [[noreturn]] void refuse_value(const json::Value& job, const char* key, std::string_view form) {
-    throw std::invalid_argument(
-        fmt::format("\"{}\" is {}; give it as {}", key,
-                    job.contains(key) ? clipped(json::line(job[key]), 40) : "missing", form));
+    throw std::invalid_argument(fmt::format("\"{}\" is {}; give it as {}", key,
+                                            job.contains(key) ? value_text(job[key]) : "missing",
+                                            form));
 }
 
 double amount_at(const json::Value& job, const char* key, std::string_view unit, double most) {
     const json::Value value = job.value(key, json::Value());
     if (value.is_number() && value >= 0 && value <= most) return value;
-    refuse_value(job, key, fmt::format("a number of {}", unit));
+    refuse_value(job, key, fmt::format("a number of {} from 0 to {:g}", unit, most));
 }
 
 bool flag_at(const json::Value& job, const char* key, bool usual) {
@@ -79,17 +85,26 @@ void write_circumstances(const ReplayedJob& ended, json::Value& job) {
     if (!run.completed) job["cut_short_bytes"] = run.need.count;
 }
 
-ReplayedJob parse_job_line(std::string_view line) {
+json::Value object_on(std::string_view line) {
     if (line.size() > longest_job_line) {
-        throw std::invalid_argument("it is over 16 KiB long; give one job on each line");
+        throw std::invalid_argument(
+            "it is over 16 KiB long; give one job on each line, and leave out long values");
     }
-    const auto job = json::Value::parse(line, nullptr, false);
-    if (!job.is_object()) {
-        throw std::invalid_argument("it is not a JSON object in UTF-8; give one on each line");
+    std::string where;
+    try {
+        if (auto value = json::Value::parse(line); value.is_object()) return value;
+    } catch (const json::Value::out_of_range&) {
+        throw std::invalid_argument("it has a number too large to read; give bytes and seconds");
+    } catch (const json::Value::parse_error& error) {
+        where = fmt::format(" (see byte {})", error.byte);
     }
-    if (!job.value("name", json::Value()).is_string()) {
-        throw std::invalid_argument("it has no \"name\"; give the job's name as a string");
-    }
+    throw std::invalid_argument(
+        fmt::format("it is not a JSON object in UTF-8{}; give one on each line", where));
+}
+
+ReplayedJob parse_job_line(std::string_view line) {
+    const json::Value job = object_on(line);
+    if (!job.value("name", json::Value()).is_string()) refuse_value(job, "name", "a string");
     ReplayedJob ended;
     ended.name = job["name"];
     ended.user = job.value("user", json::Value()).dump();

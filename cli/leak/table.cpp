@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include "common/base/encoding.hpp"
 #include "common/base/spreadsheet.hpp"
 #include "common/base/text.hpp"
 
@@ -284,13 +285,14 @@ Result<std::vector<Sample>> oldest_first(Lines lines) {
 }  // namespace
 
 Result<std::vector<Sample>> parse_table(Text bytes) {
-    const std::string plain = plain_text(bytes);
-    Text text = plain;
+    auto decoded = decoded_text(bytes);
+    if (!decoded) return fail(decoded.error());
+    simplify_separators(*decoded);
+    Text text = *decoded;
     if (const auto zero = text.find('\0'); zero != Text::npos) {
-        return fail(
-            fmt::format("line {}: it has a zero byte, as a workbook does, or UTF-16 without a byte "
-                        "order mark; save the table as CSV in UTF-8",
-                        1 + std::ranges::count(text.substr(0, zero), '\n')));
+        return fail(fmt::format(
+            "line {}: it has a zero byte, as a workbook does; save the table as CSV in UTF-8",
+            1 + std::ranges::count(text.substr(0, zero), '\n')));
     }
     const auto header = take_header(text);
     if (!header) return fail(header.error());

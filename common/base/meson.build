@@ -6,4 +6,4 @@ common_sources += files(
   'worker.cpp',
 )
 program_source = files('program.cpp')
-client_sources += program_source + files('identity.cpp', 'spreadsheet.cpp')
+client_sources += program_source + files('encoding.cpp', 'identity.cpp', 'spreadsheet.cpp')

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-#include <boost/locale/encoding_utf.hpp>
 #include <boost/spirit/home/x3.hpp>
 #include <cstring>
 #include <ctime>
@@ -104,25 +103,9 @@ tl::unexpected<Error> fail_at(const TableCell& cell, Text complaint) {
     return fail(fmt::format("line {}: '{}' {}", cell.line, cell.text.substr(0, 60), complaint));
 }
 
-std::string plain_text(Text bytes) {
-    std::string text(bytes);
-    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-        // iconv would need a module at run time, which the portable file cannot load.
-        std::u16string units(bytes.size() / 2, 0);
-        std::memcpy(units.data(), bytes.data(), 2 * units.size());
-        const bool swapped = units.front() != u'\uFEFF';
-        for (char16_t& unit : units) unit = swapped ? __builtin_bswap16(unit) : unit;
-        // Boost would drop whatever follows half of a surrogate pair, even a separator.
-        for (std::size_t at = 0; at < units.size(); ++at) {
-            if (units[at] >> 10U == 0x36 && units[at + 1] >> 10U != 0x37) units[at] = u'\uFFFD';
-        }
-        text = boost::locale::conv::utf_to_utf<char>(units);
-    }
-    for (const Text end : {"\r\r\n", "\r\n", "\r"}) boost::replace_all(text, end, "\n");
+void simplify_separators(std::string& text) {
     for (const Text space : {"\u00A0", "\u2009", "\u202F"}) boost::replace_all(text, space, " ");
     boost::replace_all(text, "\u2019", "'");
-    boost::replace_all(text, "\uFEFF", "");  // also in the middle, where two files were joined
-    return text;
 }
 
 std::optional<std::vector<std::string>> take_row(Text& text, char separator) {

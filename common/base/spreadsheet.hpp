@@ -1,4 +1,4 @@
-// Text, numbers and times, as people and their spreadsheets write them in a table.
+// Rows, numbers and times, as people and their spreadsheets write them in a table.
 #pragma once
 
 #include <optional>
@@ -18,9 +18,8 @@ struct TableCell {
 // An error that starts with the cell's line and text.
 tl::unexpected<Error> fail_at(const TableCell& cell, std::string_view complaint);
 
-// Takes UTF-8, or UTF-16 with its byte order mark, with any line ends. Gives UTF-8 with "\n", and
-// no mark or odd spaces.
-std::string plain_text(std::string_view bytes);
+// Spreadsheets group thousands with typographic spaces and apostrophes. This makes them ASCII.
+void simplify_separators(std::string& text);
 
 // Takes one row, which a quoted cell may spread over several lines. Its cells come trimmed.
 // The separator ' ' stands for any run of blanks. Missing if a quoted cell is not closed properly.

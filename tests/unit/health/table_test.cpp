@@ -1,5 +1,7 @@
 #include "cli/leak/table.hpp"
 
+#include <bit>
+
 #include "cli/leak/diagnosis.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -16,6 +18,16 @@ std::vector<double> column_of(const std::string& table, Field field) {
     std::vector<double> values;
     for (const Sample& sample : *samples) values.push_back((sample.*field).value_or(-1));
     return values;
+}
+
+std::string utf16_bytes(const std::u16string& text, std::endian order) {
+    std::string bytes;
+    for (const char16_t unit : text) {
+        const auto low = static_cast<char>(unit & 0xffU);
+        const auto high = static_cast<char>(unit >> 8U);
+        bytes += order == std::endian::little ? std::string{low, high} : std::string{high, low};
+    }
+    return bytes;
 }
 
 }  // namespace
@@ -96,25 +108,25 @@ TEST_CASE("with a pid column, a count that starts again is a restart") {
     CHECK(diagnose(samples.value(), {}).value().restarts == 1);
 }
 
-TEST_CASE("UTF-16 is read in both byte orders, whatever else it holds, and only with its mark") {
-    // The note has a character beyond 16 bits, and then half of one.
-    const std::u16string text =
-        u"jobs;rss_kib;note\n0;6\u202F252;\U0001F600"s + u'\xD83D' + u"\n9;13\u2019500;\n";
+TEST_CASE("UTF-16 is read in both byte orders, with or without its mark") {
+    const std::u16string text = u"jobs;rss_kib;note\n0;6\u202F252;\U0001F600\n9;13\u2019500;\n";
     for (const std::u16string& table : {text, u'\uFEFF' + text}) {
-        std::string little;
-        std::string big;
-        for (const char16_t unit : table) {
-            little += {static_cast<char>(unit & 0xffU), static_cast<char>(unit >> 8U)};
-            big += {static_cast<char>(unit >> 8U), static_cast<char>(unit & 0xffU)};
-        }
-        for (const std::string& bytes : {little, big, little + '\n'}) {
-            if (table == text) {
-                CHECK(mentions(parse_table(bytes).error().message, "without a byte order mark"));
-                continue;
-            }
+        const std::string little = utf16_bytes(table, std::endian::little);
+        for (const std::string& bytes :
+             {little, utf16_bytes(table, std::endian::big), little + '\n'}) {
             CHECK(column_of(bytes, &Sample::resident) ==
                   std::vector<double>{6252 * 1024, 13500 * 1024});
         }
+    }
+}
+
+TEST_CASE("broken UTF-16 is refused, and never read in part") {
+    // Half of a surrogate pair, and a zero.
+    for (const char16_t unit : {u'\xD83D', u'\0'}) {
+        const std::u16string text = u"\uFEFFjobs;rss_kib;note\n0;1;"s + unit + u"\n9;2;\n";
+        const auto samples = parse_table(utf16_bytes(text, std::endian::little));
+        REQUIRE_FALSE(samples);
+        CHECK(mentions(samples.error().message, "line 2: the file starts as UTF-16"));
     }
 }
 

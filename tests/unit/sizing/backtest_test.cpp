@@ -100,6 +100,11 @@ TEST_CASE("a bad line is named, with its cure") {
     CHECK(mentions(error(line_of(0, 1, R"(,"end":1719302586000)")), "a number of seconds"));
     CHECK(mentions(error(line_of(0, 1, R"(,"stock_figure":"no")")), "true or false"));
     CHECK(mentions(error(line_of(9, 1, R"(,"end":8)")), "ends before it starts"));
-    CHECK(error(line_of(0, 1, R"(,"end":")" + std::string(9000, 'x') + '"')).size() < 200);
+    CHECK(mentions(error(line_of(0, 1, R"(,"end":")" + std::string(9000, 'x') + '"')),
+                   R"("end" is a long string; give it as a number)"));
+    CHECK(mentions(error(R"({"name":7})"), R"("name" is 7; give it as a string)"));
+    CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":1e999)")), "a number too large"));
+    CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":1e30)")), "from 0 to 1e+18"));
+    CHECK(mentions(error(R"({"name":"a",})"), "see byte 13"));
     CHECK(mentions(error(std::string(100'000, '[')), "over 16 KiB"));
 }
