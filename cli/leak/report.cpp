@@ -41,7 +41,7 @@ std::string span_text(double span, Axis axis) {
 // A rate for each job, or for each hour. It has more digits than a size, to show its interval.
 std::string pace_text(double rate, Unit unit, Axis axis) {
     double pace = axis == Axis::time ? rate * 3600 : rate;
-    if (unit == Unit::count) return fmt::format("{:.{}f}", pace, std::abs(pace) < 10 ? 3 : 0);
+    if (unit == Unit::count) return fmt::format("{:.{}f}", pace, std::abs(pace) < 9.9995 ? 3 : 0);
     if (std::abs(pace) < 1023.5) return fmt::format("{} B", std::llround(pace));
     std::string_view units = "KMGT";
     pace /= 1024;
@@ -49,7 +49,7 @@ std::string pace_text(double rate, Unit unit, Axis axis) {
         pace /= 1024;
         units.remove_prefix(1);
     }
-    return fmt::format("{:.{}f}{}", pace, std::abs(pace) < 10 ? 2 : 1, units.front());
+    return fmt::format("{:.{}f}{}", pace, std::abs(pace) < 9.995 ? 2 : 1, units.front());
 }
 
 std::string_view per(Axis axis) { return axis == Axis::jobs ? "a job" : "an hour"; }

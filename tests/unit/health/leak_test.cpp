@@ -84,6 +84,11 @@ TEST_CASE("four readings over 400 jobs are too early to tell") {
           "too early to tell; it needs about 4 more samples and 1600 more jobs");
 }
 
+TEST_CASE("a rate that rounds up to ten has the digits of ten") {
+    CHECK(mentions(headline(judged(exactly([](double jobs) { return 9000 + 9.998 * jobs; }))),
+                   "leaking 10.0K a job"));
+}
+
 TEST_CASE("growth that levels off is no leak") {
     const auto verdict = [](double (*kib)(double)) { return judged(exactly(kib)).verdict; };
     CHECK(verdict([](double) { return 9000.0; }) == Verdict::steady);
