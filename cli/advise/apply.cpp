@@ -26,7 +26,7 @@ struct PendingTasks {
     MemoryOption asked;
     std::vector<std::string> ranges = {};
     std::size_t count = 0;
-    Result<JobLimits> limits = fail("they are read only after a kill");
+    std::optional<Result<JobLimits>> limits = std::nullopt;  // only if they are to be raised
 };
 
 // A task that has been requeued is left out: it may have been given more on purpose.
@@ -72,9 +72,15 @@ Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const Memo
 }
 
 // After a kill that no success has made good, the advice can be above the request.
+bool is_too_small(const PendingTasks& tasks, const Advice& advice) {
+    const auto before = policy_in(tasks.job.line("Comment")).before;
+    return advice.reason == Reason::killed && advice.option.per == tasks.asked.per &&
+           advice.option.size > std::max(tasks.asked.size, before.value_or(Bytes{}));
+}
+
 Result<std::string> raise_tasks(std::uint32_t array, const PendingTasks& tasks,
                                 const FinishedTasks& finished, MemoryOption option) {
-    const auto& limits = tasks.limits;
+    const Result<JobLimits>& limits = *tasks.limits;
     if (!limits) {
         return fail(
             fmt::format("cannot tell whether tasks with {} could start, as {}; if PrivateData "
@@ -143,9 +149,9 @@ Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
 
     // Root may see partitions and nodes that PrivateData hides from the array's owner.
     const auto highest = series.advice();
-    const bool killed = highest && highest->advice.reason == Reason::killed;
     for (PendingTasks& tasks : *groups) {
-        if (killed) tasks.limits = read_limits(tasks.job, site.slurm_conf);
+        if (highest && is_too_small(tasks, highest->advice))
+            tasks.limits = read_limits(tasks.job, site.slurm_conf);
     }
 
     const passwd* const owner = getpwuid(finished.owner);
@@ -156,12 +162,8 @@ Result<std::vector<std::string>> resize_pending_tasks(std::uint32_t array,
 
     std::vector<std::string> lines;
     for (const PendingTasks& tasks : *groups) {
-        const Bytes request = std::max(
-            tasks.asked.size, policy_in(tasks.job.line("Comment")).before.value_or(Bytes{}));
-        const bool too_small = killed && highest->advice.option.per == tasks.asked.per &&
-                               highest->advice.option.size > request;
-        const auto text = too_small ? raise_tasks(array, tasks, finished, highest->advice.option)
-                                    : lower_tasks(array, tasks, finished, site);
+        const auto text = tasks.limits ? raise_tasks(array, tasks, finished, highest->advice.option)
+                                       : lower_tasks(array, tasks, finished, site);
         if (!text) return fail(text.error());
         lines.push_back(labelled("pending", counted(tasks.count, "task") + ": " + *text));
     }
