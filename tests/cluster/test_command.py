@@ -352,7 +352,8 @@ def test_help_the_manual_and_completion_agree(cluster: Cluster) -> None:
 
 @pytest.mark.anywhere
 def test_the_example_timer_feeds_the_example_alerts(cluster: Cluster) -> None:
-    ended(cluster)
+    assert cluster.sbatch("exec burn hold 100", "--mem=30").record()["oom_kills"] > 0
+    cluster.cancel_all()
     examples = SOURCE / "examples/prometheus"
     for unit in examples.glob("highwater-metrics.*"):
         cluster.write(f"/run/systemd/system/{unit.name}", unit.read_text())

@@ -147,7 +147,9 @@ def test_huge_pages_are_reported_apart(cluster: Cluster) -> None:
         record = job.record()
     finally:
         cluster.run("sysctl vm.nr_hugepages=0")
-    check_exact(record, 20)
+    # With this option, which newer versions of systemd give, --mem limits huge pages too.
+    charged = "memory_hugetlb_accounting" in cluster.read("/proc/mounts")
+    check_exact(record, 50 if charged else 20)
     assert record["huge_pages_peak_bytes"] == 30 * MIB
 
 

@@ -129,7 +129,7 @@ def test_a_server_that_is_stalled_full_or_absent_holds_up_no_job_and_loses_no_re
             while_stalled = [ended(30), ended(40, "user2")]
         await_history(cluster, while_stalled[1], user="user2")
 
-        cluster.run(f"cat /dev/zero >{exported}/filler; sync", check=False)
+        cluster.fill(exported)
         while_full = ended(50)
         ended(5)
         assert "records wait in" in cluster.complaints()[-1]

@@ -97,12 +97,13 @@ def test_kept_records_pin_no_dying_cgroups(cluster: Cluster) -> None:
 
 @one_of_each
 @pytest.mark.site(spank="dir=/mnt/small/state")
-@pytest.mark.parametrize(
-    "spoil", ["cat /dev/zero >/mnt/small/filler; true", "mount -o remount,ro /mnt/small"]
-)
-def test_a_full_or_read_only_folder_costs_one_line(cluster: Cluster, spoil: str) -> None:
+@pytest.mark.parametrize("fault", ["full", "read-only"])
+def test_a_full_or_read_only_folder_costs_one_line(cluster: Cluster, fault: str) -> None:
     with cluster.small_filesystem("/mnt/small"):
-        cluster.run(spoil)
+        if fault == "full":
+            cluster.fill("/mnt/small")
+        else:
+            cluster.run("mount -o remount,ro /mnt/small")
         before = len(cluster.complaints())
         job = cluster.sbatch("exec burn hold 100 sleep 3")
         assert (job.step()["State"], job.step().mib("MaxRSS")) == ("COMPLETED", about(100))

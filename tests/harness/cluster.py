@@ -175,6 +175,11 @@ class Cluster(Shell):
         finally:
             self.run(f"umount --lazy {folder}")
 
+    def fill(self, folder: str) -> None:
+        """Takes every free block, as FOLDER/filler. A large write can fail with some left over."""
+        append = f"dd if=/dev/zero of={folder}/filler oflag=append conv=notrunc"
+        self.run(f"{append} bs=1M; {append} bs=1k; sync; {append} bs=1k; sync")
+
     @contextlib.contextmanager
     def nfs(self, options: str, mib: int = 16) -> Iterator[str]:
         """Mounts a `small_filesystem` from the guest's own server. Yields the exported folder."""

@@ -47,7 +47,7 @@ def _frozen_filesystem(victim: Victim) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _full_filesystem(victim: Victim) -> Iterator[None]:
-    victim.cluster.run(f"cat /dev/zero >{SMALL}/filler; sync; cat /dev/zero >>{SMALL}/filler; true")
+    victim.cluster.fill(SMALL)
     victim.provoke()
     yield
 
