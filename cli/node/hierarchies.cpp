@@ -1,14 +1,13 @@
 #include "cli/node/hierarchies.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
+#include "cli/node/libcgroup_mounts.hpp"
 #include "common/base/file.hpp"
 #include "common/kernel/cgroup_files.hpp"
-
-#ifdef HIGHWATER_HAS_LIBCGROUP
-#include <libcgroup.h>
-#endif
 
 namespace highwater::cgroups {
 namespace {
@@ -40,14 +39,7 @@ void add_if_new(std::vector<Hierarchy>& all, Hierarchy hierarchy) {
 
 std::vector<Hierarchy> from_libcgroup() {
     std::vector<Hierarchy> all;
-#ifdef HIGHWATER_HAS_LIBCGROUP
-    if (cgroup_init() != 0) return all;
-    void* handle = nullptr;
-    cgroup_mount_point mount{};
-    for (int status = cgroup_get_controller_begin(&handle, &mount); status == 0;
-         status = cgroup_get_controller_next(&handle, &mount)) {
-        const std::string point = static_cast<const char*>(mount.path);
-        const std::string controller = static_cast<const char*>(mount.name);
+    for (const auto& [point, controller] : libcgroup_mounts()) {
         if (access((point + "/cgroup.controllers").c_str(), F_OK) == 0) {
             add_if_new(all, {CgroupVersion::v2, point, {"unified"}});
         } else if (!all.empty() && all.back().point == point) {
@@ -56,8 +48,6 @@ std::vector<Hierarchy> from_libcgroup() {
             add_if_new(all, {CgroupVersion::v1, point, {controller}});
         }
     }
-    cgroup_get_controller_end(&handle);
-#endif
     return all;
 }
 

@@ -1,8 +1,16 @@
 libcgroup = dependency('libcgroup', required: get_option('libcgroup'), include_type: 'system')
-cli_dependencies += libcgroup
-if libcgroup.found()
-  cli_args += '-DHIGHWATER_HAS_LIBCGROUP'
-endif
+
+# It is a library of its own so that the portable file can leave libcgroup out.
+libcgroup_source = files('libcgroup_mounts.cpp')
+cli_dependencies += declare_dependency(
+  link_with: static_library(
+    'libcgroup_mounts',
+    libcgroup_source,
+    cpp_args: libcgroup.found() ? ['-DHIGHWATER_HAS_LIBCGROUP'] : [],
+    include_directories: root,
+    dependencies: libcgroup,
+  ),
+)
 
 cli_sources += files(
   'cgroup_audit.cpp',

@@ -1,8 +1,5 @@
 # The command as one static file, from the same objects. Only 'ninja cli/portable/highwater' builds it.
 static_dependencies = [dependency('libelf', static: true, include_type: 'system'), threads]
-if libcgroup.found()
-  static_dependencies += cpp.find_library('cgroup', static: true, required: false)
-endif
 
 # They go by their paths, since link_with would bring their shared dependencies along.
 libraries = [cli_library, common_client_library, gpu_library, common_library]
@@ -13,8 +10,10 @@ endforeach
 
 executable(
   'highwater',
+  'libelf.cpp',
   'nvidia_smi.cpp',
   'users.cpp',
+  libcgroup_source,
   objects: command.extract_all_objects(recursive: false),
   link_depends: libraries,
   link_whole: static_library(
