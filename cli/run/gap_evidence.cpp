@@ -52,15 +52,19 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
     const Breakdown& before = start.memory.held;
     const Breakdown& after = end.memory.held;
     const Bytes sampled = std::max(before.need(), after.need());
-    const Bytes certain = sampled + proven_spikes;
-    const Bytes likely = certain + largest_allowed_spike;
+    const Bytes at_start = before.need() - in_transit_;
+    note_unowned(after, tree);
+    const Bytes under_spikes = std::max(at_start, after.need() - in_transit_);
+    const Bytes certain = std::max(sampled, under_spikes + proven_spikes);
+    const Bytes likely = std::max(certain, under_spikes + proven_spikes + largest_allowed_spike);
     const Bytes unseen = faulted(changes.unseen_faults);
     keep_larger(processes_, tree.processes().size());
     keep_larger(sampled_, sampled);
     keep_larger(not_anonymous_, std::max(before.need() - before.anonymous,  //
                                          after.need() - after.anonymous));
     keep_larger(certain_, certain);
-    keep_larger(possible_, std::max(likely, before.need() + all_rises + unseen));
+    keep_larger(possible_, std::max(sampled + proven_spikes + largest_allowed_spike,
+                                    before.need() + all_rises + unseen));
     if (likely > likely_) std::tie(likely_, likely_at_) = std::pair(likely, end.wall);
     if (const Bytes level = before.need() + changes.unbacked; level > with_tmpfs_) {
         std::tie(with_tmpfs_, with_tmpfs_at_) = std::pair(level, end.wall);
@@ -68,10 +72,21 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
 
     Bytes smallest = changes.ended.empty() ? Bytes{} : Bytes::max();
     for (const auto& ended : changes.ended) smallest = std::min(smallest, ended.last.resident());
-    add_ending({end.wall, before.need() + proven_spikes, unseen, smallest});
+    add_ending({end.wall, at_start + proven_spikes, unseen, smallest});
 
     if (largest.pid == 0) return std::nullopt;
     return ProcessSighting{std::move(largest), proven_spikes > Bytes{} ? certain : after.need()};
+}
+
+// The cgroup and its processes are not read at one instant, and a process stops showing its pages
+// before they are freed. So a sample can hold memory that was already on its way out. A spike does
+// not come on top of that: it may be the same memory, or the next program's. What has been in no
+// process for three samples is taken to stay.
+void GapEvidence::note_unowned(const Breakdown& held, const ProcessTree& tree) {
+    Bytes unowned = held.anonymous;
+    for (const Process& process : tree.processes()) unowned = unowned - process.now.anonymous;
+    in_transit_ = unowned - std::min(unowned_[0], unowned_[1]);
+    unowned_ = {unowned_[1], unowned};
 }
 
 // Whether it gives at least as high a level, whatever wait() will say.

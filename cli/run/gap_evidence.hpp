@@ -5,6 +5,8 @@
 // any, from wait().
 #pragma once
 
+#include <array>
+
 #include "cli/run/process_tree.hpp"
 #include "common/model/gap.hpp"
 #include "common/model/high_water_marks.hpp"
@@ -38,9 +40,14 @@ private:
         [[nodiscard]] bool covers(const UnseenExit& other) const;
     };
 
+    void note_unowned(const Breakdown& held, const ProcessTree& tree);
     void add_ending(const UnseenExit& ending);
 
     NodeTraits node_;
+
+    // Anonymous memory that no process showed, at the last two samples, and the part that was new.
+    std::array<Bytes, 2> unowned_{Bytes::max(), Bytes::max()};
+    Bytes in_transit_;
 
     // Each is the highest of any gap.
     std::size_t processes_ = 0;

@@ -5,6 +5,7 @@ test(
     'accounting_test.cpp',
     'advice_test.cpp',
     'ended_runs_test.cpp',
+    'gap_evidence_test.cpp',
     'gpus_test.cpp',
     'mail_test.cpp',
     'node_test.cpp',

@@ -1,0 +1,72 @@
+#include "cli/run/gap_evidence.hpp"
+
+#include "tests/unit/catch.hpp"
+
+using namespace highwater;
+
+namespace {
+
+// A job's cgroup with one long-lived process in it, sampled as `highwater run` does. Sizes are MiB.
+class SampledJob {
+public:
+    SampledJob() { process_.now.has_memory = true; }
+
+    struct Seen {
+        std::uint64_t cgroup = 0;
+        std::uint64_t process = 0;
+        std::uint64_t its_peak = 0;
+        std::uint64_t unseen_tool = 0;  // started and ended since the last sample
+    };
+
+    void sample(const Seen& seen) {
+        process_.before = process_.now;
+        process_.now.anonymous = mib(seen.process);
+        keep_larger(process_.now.peak, mib(std::max(seen.process, seen.its_peak)));
+        run::TreeChanges changes;
+        changes.unseen_faults = mib(seen.unseen_tool).count / pages(1).count;
+        keep_larger(largest_reaped_, mib(seen.unseen_tool));
+
+        Sample next = latest_;
+        next.memory.held.anonymous = mib(seen.cgroup);
+        evidence_.add(std::exchange(latest_, next), next, tree_, changes);
+    }
+
+    [[nodiscard]] ProcessEvidence found() const {
+        return evidence_.summary(largest_reaped_).evidence;
+    }
+
+private:
+    run::ProcessTree tree_;
+    run::Process& process_ = tree_.processes().emplace_back(getpid(), true);
+    run::GapEvidence evidence_{NodeTraits{}};
+    Sample latest_;
+    Bytes largest_reaped_;
+};
+
+}  // namespace
+
+TEST_CASE("a tool that is caught as it exits is not added to the next") {
+    SampledJob job;
+    job.sample({.cgroup = 1, .process = 1});
+    job.sample({.cgroup = 74, .process = 1, .unseen_tool = 73});
+    job.sample({.cgroup = 1, .process = 1, .unseen_tool = 73});
+    CHECK(job.found().resident == mib(74));
+    CHECK(job.found().resident + job.found().orphans >= mib(147));  // the high bound
+}
+
+TEST_CASE("a spike that ends between the readings of the cgroup and the process counts once") {
+    SampledJob job;
+    job.sample({.cgroup = 40, .process = 40});
+    job.sample({.cgroup = 240, .process = 40, .its_peak = 240});
+    CHECK(job.found().resident == mib(240));
+    CHECK(job.found().largest.value().size == mib(240));
+}
+
+TEST_CASE("a tool's peak comes on top of what stays, whether or not a process shows that") {
+    for (const std::uint64_t shown : {100U, 0U}) {
+        SampledJob job;
+        job.sample({.cgroup = 100, .process = shown});
+        job.sample({.cgroup = 100, .process = shown, .unseen_tool = 73});
+        CHECK(job.found().resident == mib(173));
+    }
+}
