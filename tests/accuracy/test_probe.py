@@ -20,6 +20,7 @@ status() { cat /run/highwater-probe/*.status; }
 unload() { rm -rf /sys/fs/bpf/highwater /run/highwater-probe/*.status; sleep 5; }
 version=$(highwater --version | grep -o '[0-9][0-9.]*' | head -n 1)
 load() { env -i setsid -f /usr/libexec/highwater/highwater-probe "$1" "$version"; sleep 5; }
+arm_kprobes() { echo "$1" >/sys/kernel/debug/kprobes/enabled; }
 another_step() { as_user sbatch -Q -w n1 -o /dev/null --wrap "${1-true}"; sleep 10; }
 """
 
@@ -57,11 +58,11 @@ PHASES = {
         before="load retry; fact before $(loaded)", after="fact after $(loaded)", site=WITHOUT_PROBE
     ),
     "kprobes": _phase(before='unload; load kprobes; fact status "$(status | head -n 1)"'),
-    # With ftrace off, kprobes stay attached and never fire.
+    # Disarmed kprobes stay attached and never fire.
     "blind": _phase(
-        before="unload; load kprobes; sysctl -q kernel.ftrace_enabled=0",
+        before="unload; load kprobes; arm_kprobes 0",
         after="""for _ in 1 2 3 4; do another_step 'exec burn hold 40 sleep 3'; done
-            fact loaded "$(loaded)"; sysctl -q kernel.ftrace_enabled=1; unload""",
+            fact loaded "$(loaded)"; arm_kprobes 1; unload""",
     ),
     "no BTF": _phase(
         before="unload; mount --bind /dev/null /sys/kernel/btf/vmlinux",

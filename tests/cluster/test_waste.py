@@ -113,8 +113,9 @@ def test_each_run_of_an_array_or_a_requeued_job_counts_once(cluster: Cluster) ->
     requeued.wait(run=1)
 
     def ended() -> bool:
-        ends = cluster.run(f"sacct -nPD -o End -j {array.id},{requeued.id}").stdout
-        return "Unknown" not in ends
+        rows = cluster.run(f"sacct -nPD -o JobName,End -j {array.id},{requeued.id}").stdout
+        # A run has no row at first, and then for some seconds one that lacks its name.
+        return rows.count(name) == 5 and "Unknown" not in rows
 
     poll(ended, "accounting to hear of every end", pause=2)
     found = groups(cluster, f"--by=name '--name={name}-*'")
