@@ -1,6 +1,6 @@
 // The measurements that a step leaves in Slurm's accounting, in the Out half of TRES that have no
 // other use for it. Slurm keeps the maximum, the minimum and the total of each over the step's
-// nodes. docs/accounting.md has the table of cells.
+// nodes. cells.md has the table of cells.
 //
 // Rows stay in slurmdbd for years, so every layout that was released must go on being read.
 #pragma once
