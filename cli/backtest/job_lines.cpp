@@ -96,10 +96,13 @@ json::Value object_on(std::string_view line) {
     } catch (const json::Value::out_of_range&) {
         throw std::invalid_argument("it has a number too large to read; give bytes and seconds");
     } catch (const json::Value::parse_error& error) {
+        if (std::string_view(error.what()).find("ill-formed UTF-8") != std::string_view::npos) {
+            throw std::invalid_argument("it has a byte that is not UTF-8; save the file as UTF-8");
+        }
         where = fmt::format(" (see byte {})", error.byte);
     }
     throw std::invalid_argument(
-        fmt::format("it is not a JSON object in UTF-8{}; give one on each line", where));
+        fmt::format("it is not a JSON object{}; give one on each line", where));
 }
 
 ReplayedJob parse_job_line(std::string_view line) {

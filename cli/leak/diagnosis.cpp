@@ -217,7 +217,8 @@ Result<Diagnosis> diagnose(const std::vector<Sample>& samples, const Criteria& c
         }
     } else if (!samples.back().pid && has_collapsed(found->memory().points)) {
         found->notes.emplace_back(
-            "Memory fell by over half between two rows. If that was a restart, add a pid column.");
+            "Memory fell by over half between two rows. If that was a restart, add a pid column. "
+            "If the last row was cut off, remove it.");
     }
     if (found->axis == Axis::time && !criteria.axis && samples.back().jobs) {
         found->notes.emplace_back("No job ended, so a leak for each job would not show.");

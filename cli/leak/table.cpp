@@ -180,7 +180,7 @@ Result<Row> take_figures(Text& text, const Header& header, std::size_t line) {
     if (row->size() > header.names.size()) {
         return fail_at(whole_row,
                        "has more cells than the header; put a cell that holds the separator in "
-                       "quotes, or write numbers without thousands separators");
+                       "quotes, or write numbers without thousands separators or decimal commas");
     }
     if (row->size() == 1 && !parse_number<double>(row->front())) {
         return fail_at(whole_row, "is not a row of the table; remove it, or start it with #");
@@ -290,9 +290,10 @@ Result<std::vector<Sample>> parse_table(Text bytes) {
     simplify_separators(*decoded);
     Text text = *decoded;
     if (const auto zero = text.find('\0'); zero != Text::npos) {
-        return fail(fmt::format(
-            "line {}: it has a zero byte, as a workbook does; save the table as CSV in UTF-8",
-            1 + std::ranges::count(text.substr(0, zero), '\n')));
+        return fail(
+            fmt::format("line {}: it has a zero byte, as a workbook or a compressed file does; "
+                        "save the table as CSV in UTF-8",
+                        1 + std::ranges::count(text.substr(0, zero), '\n')));
     }
     const auto header = take_header(text);
     if (!header) return fail(header.error());

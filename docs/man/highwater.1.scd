@@ -261,7 +261,8 @@ the limit before a verdict can come.
 	Give no verdict on less. The defaults are 2000 and 10m.
 
 *--limit*=_SIZE_
-	Say when a leak will reach this size. The default is the node's memory.
+	Say when a leak will reach this size. For a running process, the default
+	is the node's memory.
 
 *--plot*=_FILE_
 	Draw the curve, as SVG. A name such as _x.png_ is refused.

@@ -106,5 +106,6 @@ TEST_CASE("a bad line is named, with its cure") {
     CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":1e999)")), "a number too large"));
     CHECK(mentions(error(line_of(0, 1, R"(,"need_bytes":1e30)")), "from 0 to 1e+18"));
     CHECK(mentions(error(R"({"name":"a",})"), "see byte 13"));
+    CHECK(mentions(error("{\"name\":\"caf\xE9\"}"), "save the file as UTF-8"));
     CHECK(mentions(error(std::string(100'000, '[')), "over 16 KiB"));
 }
