@@ -66,6 +66,8 @@ Result<> Child::start(char* const* words, int oom_bias) {
     const Descriptor errors(ends[0]);
     Descriptor its_end(ends[1]);
 
+    const std::string_view path = words[0];
+    path.substr(path.rfind('/') + 1).copy(name_.data(), name_.size() - 1);
     pid_ = fork();
     if (pid_ < 0) return fail_call("run", words[0]);
     if (pid_ == 0) {
@@ -124,6 +126,8 @@ Outcome Child::wait(int kept, pid_t monitor) {
 
     const sigset_t all = every_signal();
     Outcome outcome;
+    outcome.pid = pid_;
+    outcome.name = name_;
     for (bool ended = false; !ended;) {
         siginfo_t signal{};
         if (sigwaitinfo(&all, &signal) < 0) continue;

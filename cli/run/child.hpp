@@ -28,6 +28,7 @@ private:
     sigset_t mask_{};
     struct sigaction on_child_ {};
     pid_t pid_ = 0;
+    decltype(Outcome::name) name_{};
     pid_t waker_ = 0;
 };
 

@@ -21,14 +21,24 @@ KillWatch::KillWatch(const Place& place) : ours_(place.cgroups.has_value()) {
 void KillWatch::add(const TreeChanges& changes) {
     const auto largest = std::ranges::max_element(
         changes.ended, {}, [](const TreeChanges::Ended& ended) { return ended.last.resident(); });
-    if (largest != changes.ended.end()) look(&*largest);
+    if (largest == changes.ended.end()) return;
+
+    // A command that was last seen before its exec() still had our name. Its outcome has its own.
+    const bool before_exec = largest->ours && largest->last.only_forked;
+    look(before_exec ? nullptr : &*largest);
 }
 
-void KillWatch::note_status(int wait_status) {
+void KillWatch::note_outcome(const Outcome& outcome) {
     look(nullptr);
-    const bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
-                                                 : WEXITSTATUS(wait_status) == 128 + SIGKILL;
-    ours_ = ours_ || killed;
+    const int status = outcome.status;
+    const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    ours_ = ours_ || killed || (WIFEXITED(status) && WEXITSTATUS(status) == 128 + SIGKILL);
+
+    // A command can start and be killed between two samples.
+    const bool unnamed = count_ > victims_.size() && victims_.size() < most_victims;
+    if (killed && unnamed && std::ranges::count(victims_, outcome.pid, &OomVictim::pid) == 0) {
+        victims_.push_back({outcome.pid, outcome.name.data(), wall_now(), scope()});
+    }
 }
 
 // On v1 the count falls again when Slurm removes the victim's cgroup.

@@ -2,6 +2,7 @@
 // taken to be the largest process that ended as the cgroup's count of kills rose.
 #pragma once
 
+#include "cli/run/outcome.hpp"
 #include "cli/run/place.hpp"
 #include "cli/run/process_tree.hpp"
 
@@ -14,7 +15,7 @@ public:
     void add(const TreeChanges& changes);
 
     // In a cgroup with strangers, a kill counts only if the command ended as if it was the victim.
-    void note_status(int wait_status);
+    void note_outcome(const Outcome& outcome);
 
     [[nodiscard]] bool any() const { return count_ > 0U && ours_; }
     void describe(Usage& usage) const;

@@ -163,7 +163,7 @@ void Meter::finish_task(const Outcome& outcome) {
     const Clock::time_point now = Clock::now();
     tree_.any_ran(now);
     sample(now);
-    kills_.note_status(outcome.status);
+    kills_.note_outcome(outcome);
     keep_larger(largest_reaped_, outcome.largest);
     keep_larger(ending_, {ending_of(outcome.status)});
     facts_.cpu = facts_.cpu.value_or(CpuTime{}) + outcome.cpu;

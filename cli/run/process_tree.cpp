@@ -146,7 +146,8 @@ void ProcessTree::add_children(Process& parent) {
 
 void ProcessTree::forget(const Process& process, TreeChanges& changes) {
     const ProcessReading& last = process.now;
-    if (last.has_memory) changes.ended.push_back({process.pid, process.descendant, last});
+    if (last.has_memory)
+        changes.ended.push_back({process.pid, process.descendant, last, process.ours});
     faults_.expect(last.faults + last.reaped_faults);
     read_.expect(last.io.read.count);
     written_.expect(last.io.written.count);
@@ -184,7 +185,7 @@ TreeChanges ProcessTree::update(Clock::time_point now) {
         changes.started_any = changes.started_any || (reading->has_memory && !before.has_memory);
         if (!reading->has_memory) changes.unseen_faults += faults;
         if (before.has_memory && (!reading->has_memory || reading->family != before.family)) {
-            changes.ended.push_back({process->pid, process->descendant, before});
+            changes.ended.push_back({process->pid, process->descendant, before, process->ours});
             if (reading->has_memory) changes.unseen_faults += faults;
             process->before = {};
         }

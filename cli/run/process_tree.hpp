@@ -68,6 +68,7 @@ struct TreeChanges {
         pid_t pid = 0;
         bool descendant = true;
         ProcessReading last;
+        bool ours = false;
     };
     std::vector<Ended> ended;  // or called exec
     bool started_any = false;

@@ -7,6 +7,7 @@ test(
     'ended_runs_test.cpp',
     'gap_evidence_test.cpp',
     'gpus_test.cpp',
+    'kill_watch_test.cpp',
     'mail_test.cpp',
     'node_test.cpp',
     'output_test.cpp',
