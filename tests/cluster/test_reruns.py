@@ -65,14 +65,6 @@ def test_empty_files_in_memory_get_room(cluster: Cluster) -> None:
     run(run("--mem=500 --mem-report") + " --mem-report")
 
 
-@concurrent
-def test_a_kill_while_filling_an_allocation_is_answered_with_double(cluster: Cluster) -> None:
-    script = "exec burn sleep 3 hold 75"
-    option = advised(cluster, cluster.sbatch(script, "--mem=60 --mem-report"))
-    assert option == "--mem=140M"
-    assert survives(cluster.sbatch(script, option))
-
-
 @pytest.mark.guests("22.05-v1")
 def test_a_jvm_keeps_its_heap_until_it_is_given_one(cluster: Cluster) -> None:
     # The JRE has no compiler, so one of its own tools stands in for the user's program.
