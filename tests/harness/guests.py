@@ -68,6 +68,7 @@ class Guest:
     cgroup: str
     root: Root
     numa_nodes: int = 1
+    cpu: str = CPU
 
     @property
     def name(self) -> str:
@@ -87,7 +88,7 @@ class Guest:
         cpus = max(cores, self.numa_nodes)
         emulation = "tcg,thread=multi" if cores > 1 else "tcg,thread=single"
         accelerator = "kvm" if os.environ.get("HIGHWATER_KVM") == "1" else emulation
-        options = f"-accel {accelerator} {CPU} -smp {cpus},sockets={cpus} -m {MEMORY_MIB}"
+        options = f"-accel {accelerator} {self.cpu} -smp {cpus},sockets={cpus} -m {MEMORY_MIB}"
         if self.numa_nodes > 1:
             for node in range(self.numa_nodes):
                 size = MEMORY_MIB // self.numa_nodes
