@@ -292,10 +292,12 @@ class TestAllTheEvidence:
         assert "RESIZING" in cluster.run(f"sacct -DnX -o State -j {job.id}").stdout
         advice = ask(cluster, call)
         assert (advice["runs"], advice["need_max_bytes"] / MIB) == (1, about(92))
-        # Slurm 22.05 loses the figures of the batch step, which ran across the change.
-        lost = not cluster.run(f"sacct -Dn -o MaxRSS -j {job.id}.batch").stdout.strip()
-        suggested = int(advice["suggested_option"].removeprefix("--mem=").removesuffix("M"))
-        assert suggested == 500 if lost else 92 < suggested < 150
+        if cluster.guest.release < "26.05":
+            # Slurm loses the figures of the batch step, which ran across the change.
+            assert advice["suggested_option"] == "--mem=500M"
+        else:
+            # A tenth more than 92M, and 8M for code, is just where rounding goes up a step.
+            assert mib_of(advice["suggested_option"]) in (110, 120)
         assert survives(cluster.sbatch(work, f"-N2 {advice['suggested_option']}"), "n1", "n2")
 
     def test_a_job_that_began_before_the_window(self, cluster: Cluster) -> None:

@@ -43,9 +43,9 @@ class TestRetry:
         job = submit(cluster, "echo started; burn hold 60", options)
         assert finish(cluster, job) == "OUT_OF_MEMORY"
         assert job.read("output") == "started\n" * 2
-        # %N is the host's name in Slurm 22.05, and the node's in later releases.
-        (name,) = cluster.run(f"ls err-*-{job.id:06}", folder=job.folder).stdout.split()
-        errors = job.read(name)
+        # %N is the host's name before Slurm 25.11, and the node's from then on.
+        name = "guest" if cluster.guest.release < "25.11" else "n1"
+        errors = job.read(f"err-{name}-{job.id:06}")
         assert retries(errors) == [(30, 50)]
         assert "will not run again, as it has reached the MAX" in errors
 
