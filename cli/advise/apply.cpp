@@ -27,6 +27,12 @@ struct PendingTasks {
     std::vector<std::string> ranges = {};
     std::size_t count = 0;
     std::optional<Result<JobLimits>> limits = std::nullopt;  // only if they are to be raised
+
+    // Their request before an earlier --apply lowered it, as their comment keeps it.
+    [[nodiscard]] std::optional<Bytes> before() const {
+        return policy_in(job.line("Comment")).before;
+    }
+    [[nodiscard]] Bytes ceiling() const { return std::max(asked.size, before().value_or(Bytes{})); }
 };
 
 // A task that has been requeued is left out: it may have been given more on purpose.
@@ -73,9 +79,8 @@ Result<> update_tasks(std::uint32_t array, const PendingTasks& tasks, const Memo
 
 // After a kill that no success has made good, the advice can be above the request.
 bool is_too_small(const PendingTasks& tasks, const Advice& advice) {
-    const auto before = policy_in(tasks.job.line("Comment")).before;
     return advice.reason == Reason::killed && advice.option.per == tasks.asked.per &&
-           advice.option.size > std::max(tasks.asked.size, before.value_or(Bytes{}));
+           advice.option.size > tasks.ceiling();
 }
 
 Result<std::string> raise_tasks(std::uint32_t array, const PendingTasks& tasks,
@@ -109,9 +114,7 @@ Result<std::string> lower_tasks(std::uint32_t array, const PendingTasks& tasks,
     if (!obstacle.empty()) return option_text(tasks.asked) + " stands, as " + obstacle;
 
     std::string comment = tasks.job.line("Comment");
-    const auto before = policy_in(comment).before;
-    const MemoryOption request{tasks.asked.per,
-                               std::max(before.value_or(Bytes{}), tasks.asked.size)};
+    const MemoryOption request{tasks.asked.per, tasks.ceiling()};
     const auto minimums = read_qos_minimums();
     if (!minimums) return fail(minimums.error());
     Sizing sizing = finished.past.size(FinishedTasks::family, finished.shape, request);
@@ -120,7 +123,7 @@ Result<std::string> lower_tasks(std::uint32_t array, const PendingTasks& tasks,
     keep_larger(sizing.option.size, least_for_each(units, request.size, *minimums));
     if (sizing.option == tasks.asked) return sizing_text(sizing, request);
 
-    if (before < request.size) {
+    if (tasks.before() < request.size) {
         comment += (comment.empty() ? "" : " ") + policy_word({.before = request.size});
     }
     return update_tasks(array, tasks, sizing.option, comment).map([&] {
