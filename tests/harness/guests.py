@@ -126,7 +126,8 @@ class Guest:
         with locked(self.folder):
             if self.running():
                 return
-            say(f"Booting {self.name}, for {minutes} minutes at most")
+            kernel = f" with {GIVEN_KERNEL.path}" if GIVEN_KERNEL else ""
+            say(f"Booting {self.name}{kernel}, for {minutes} minutes at most")
             self.folder.mkdir(mode=0o700, exist_ok=True)
             port, token = _free_port(), secrets.token_hex(16)
             _pack_agent(self.folder / "agent.tar", token)
@@ -150,8 +151,8 @@ class Guest:
         def answering() -> Running | None:
             state = self.running()
             if not state:
-                console = self.folder / "console.log"
-                last = f" Its last words:\n{tail(console, 10)}" if console.exists() else ""
+                died = (self.folder / "state.json").exists()
+                last = f" Its last words:\n{tail(self.folder / 'console.log', 10)}" if died else ""
                 raise HarnessError(f"{self.name} is down: tests/guest up {self.name}.{last}")
             return state if Shell(state.port, state.token).answers() else None
 
@@ -161,6 +162,7 @@ class Guest:
         if state := self.running():
             os.kill(state.pid, signal.SIGTERM)
             poll(lambda: not self.running(), f"{self.name} to stop", 30, 0.1)
+            (self.folder / "state.json").unlink(missing_ok=True)
 
 
 GUESTS = {

@@ -10,6 +10,9 @@ from .roots import boot_options_in, mirror
 
 IMAGE = "linux-image-cloud-amd64"
 
+# Where the signature of the x86 boot protocol ends.
+SETUP_MAGIC_END = 0x206
+
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
@@ -55,6 +58,12 @@ class KernelImage:
     def boot_options(self) -> list[str | Path]:
         if not self.path.is_file():
             raise HarnessError(f"HIGHWATER_KERNEL must name a bzImage, and {self.path} is no file.")
+        with self.path.open("rb") as image:
+            if not image.read(SETUP_MAGIC_END).endswith(b"HdrS"):
+                raise HarnessError(
+                    f"HIGHWATER_KERNEL must name a bzImage, and {self.path} is not one. "
+                    "A kernel's build leaves it in arch/x86/boot."
+                )
         return ["-kernel", self.path]
 
 
