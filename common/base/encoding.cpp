@@ -14,8 +14,10 @@ namespace {
 // iconv would need a module at run time, which the portable file cannot load.
 Result<std::string> as_utf8(std::string_view bytes) {
     using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+    const char* const start = bytes.data();
+    if (start == nullptr) return std::string();  // an empty view may point nowhere
     const std::size_t whole_units = bytes.size() / 2 * 2;
-    rapidjson::MemoryStream raw(bytes.data(), whole_units);
+    rapidjson::MemoryStream raw(start, whole_units);
     rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> encoded(raw);
     if (encoded.GetType() == rapidjson::kUTF8) return std::string(bytes);
 
