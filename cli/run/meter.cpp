@@ -48,6 +48,11 @@ Meter::Meter(Place place)
     timeline_.add(estimator_.now());
 }
 
+void Meter::add_task(pid_t pid) {
+    tree_.add_root(pid);
+    oom_guard_.find_cgroups();
+}
+
 std::optional<std::uint64_t> Meter::read_node_huge_faults() {
     if (counts_huge_faults_) return std::nullopt;
     return parse_huge_faults(vmstat_.read().value_or(""));
@@ -65,7 +70,7 @@ Sample Meter::read_totals(Clock::time_point now) {
 Bytes Meter::sample(Clock::time_point now) {
     const Sample start = estimator_.latest();
     Sample end = read_totals(now);
-    TreeChanges changes = tree_.update(now);
+    TreeChanges changes = tree_.update(std::exchange(put_off_at_, std::nullopt).value_or(now));
 
     bool explained = true;
     MemoryReading& memory = end.memory;
@@ -127,14 +132,19 @@ void Meter::note_processes(const TreeChanges& changes, std::optional<ProcessSigh
 Clock::time_point Meter::run_due_work() {
     const Clock::time_point now = Clock::now();
     const Clock::duration gap = now - estimator_.latest().time;
-    const bool busy =
-        tree_.any_ran(now) || (cgroup_ ? cgroup_->has_changed() : shared_pages_.is_due(now));
+    const bool busy = tree_.any_ran(now) || put_off_at_ ||
+                      (cgroup_ ? cgroup_->has_changed() : shared_pages_.is_due(now));
 
     // An idle command is sampled too, so that few of other programs' huge page faults are in the
     // gap in which it wakes.
     const bool sampling =
         busy || gap >= std::clamp<Clock::duration>(sample_cost_ * gap_per_idle_sample,
                                                    usual_gap * 20, longest_gap);
+    if (sampling && oom_guard_.must_wait(now)) {
+        if (!put_off_at_) put_off_at_ = now;
+        return now + usual_gap * 10;
+    }
+
     Milliseconds wanted = usual_gap;
     if (sampling)
         wanted = pace_.after(std::min<Clock::duration>(gap, usual_gap), sample(now), sampled_peak_);

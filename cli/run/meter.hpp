@@ -4,6 +4,7 @@
 #include "cli/run/gap_evidence.hpp"
 #include "cli/run/job_cgroup.hpp"
 #include "cli/run/kill_watch.hpp"
+#include "cli/run/oom_guard.hpp"
 #include "cli/run/outcome.hpp"
 #include "cli/run/shared_pages.hpp"
 #include "common/model/estimator.hpp"
@@ -18,7 +19,7 @@ public:
     explicit Meter(Place place);
 
     // `pid` is a `highwater run` whose descendants count.
-    void add_task(pid_t pid) { tree_.add_root(pid); }
+    void add_task(pid_t pid);
 
     // Samples if anything can have changed, and says when to call again.
     Clock::time_point run_due_work();
@@ -46,6 +47,8 @@ private:
     ProcessTree tree_;
     SharedPages shared_pages_{Clock::now()};
     KillWatch kills_{place_};
+    OomGuard oom_guard_{place_};
+    std::optional<Clock::time_point> put_off_at_;  // a sample that has been due since then
 
     Estimator estimator_;
     GapEvidence evidence_{node_};

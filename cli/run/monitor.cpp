@@ -206,6 +206,7 @@ Result<Monitor> Monitor::join(const Place& place, std::string_view purpose) {
             setrlimit(RLIMIT_NOFILE, &files);
         }
         auto gpus = start_gpu_watcher(place, task);
+        if (place.limit) lock_code_in_memory();
         Meter meter(place);
         meter.add_task(task);
         static_cast<void>(write_all(monitors_end.get(), "\n", "the socket"));

@@ -17,9 +17,16 @@ MAPPED_CASES = {name: BRIEF_CASES[name] for name in ("spike-after-rest", "short-
 
 RANKS = "rank 0 { hold 30 } rank 1 { hold 50 sleep 1 } rank 2 { hold 40 sleep 2 } sleep 0.5"
 CATCH = "burn block USR1 ready up catch USR1 sleep 1"
+
+# The job is charged for its own copy of the file, so reclaim can take the monitor's code.
+KILLS = 12
+KILLED_OFTEN = f"""dd if={unaided.COMMAND} of=copy conv=fsync status=none; chmod +x copy
+for tenths in {{1..{KILLS}}}; do ./copy run burn name solver ramp 100 ${{tenths}}e-1; done"""
+
 OTHER_JOBS = {
     "ranks": ("-n3 --mem-per-cpu=200", f"srun highwater run -o %j.%s.json burn {RANKS}"),
     "killed": ("--mem=60", "highwater run burn name solver ramp 100 1; echo status $?"),
+    "often": ("--mem=25", KILLED_OFTEN),
     "tmpfs": (
         "--mem=40",
         "highwater run dd if=/dev/zero of=/dev/shm/$SLURM_JOB_ID bs=4k count=30k; echo status $?",
@@ -86,6 +93,10 @@ def test_it_outlives_a_kill_and_explains_it(phases: list[Files], job: str, victi
     assert f"the kernel killed '{victim}'" in output
     assert "at the job's limit" in output
     assert "status 137" in output
+
+
+def test_a_kill_takes_neither_the_monitor_nor_the_script(phases: list[Files]) -> None:
+    assert phases[1]["often/output"].count("the kernel killed 'solver'") == KILLS
 
 
 def test_a_signal_from_slurm_reaches_the_command(phases: list[Files]) -> None:

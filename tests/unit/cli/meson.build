@@ -8,6 +8,7 @@ test(
     'gap_evidence_test.cpp',
     'gpus_test.cpp',
     'kill_watch_test.cpp',
+    'oom_guard_test.cpp',
     'mail_test.cpp',
     'node_test.cpp',
     'output_test.cpp',

@@ -1,0 +1,64 @@
+#include "cli/run/oom_guard.hpp"
+
+#include <link.h>
+#include <sys/mman.h>
+
+#include <span>
+
+#include "common/base/text.hpp"
+
+namespace highwater::run {
+namespace {
+
+constexpr Milliseconds wait_for_victim = 1s;
+
+// We use little of the shared libraries, and all their pages would make us the likelier victim.
+int lock_segments(dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
+    const bool is_library = object->dlpi_name[0] != '\0';
+    for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+        if (segment.p_type != PT_LOAD) continue;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+        const auto* const start = reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr);
+        mlock2(start, segment.p_filesz, is_library ? MLOCK_ONFAULT : 0);
+    }
+    return 0;
+}
+
+}  // namespace
+
+void lock_code_in_memory() { dl_iterate_phdr(lock_segments, nullptr); }
+
+OomGuard::OomGuard(const Place& place)
+    : cgroup_(place.cgroups ? place.cgroups->job : place.own_cgroup),
+      whole_tree_(place.cgroups && cgroup_->version == CgroupVersion::v1) {
+    find_cgroups();
+}
+
+void OomGuard::find_cgroups() {
+    if (!cgroup_) return;
+    const bool v1 = cgroup_->version == CgroupVersion::v1;
+    const std::string& top = cgroup_->memory;
+    for (const std::string& folder : whole_tree_ ? cgroup_tree(top) : std::vector{top}) {
+        counters_.try_emplace(folder, folder + (v1 ? "/memory.oom_control" : "/memory.events"));
+    }
+    count_ = read_count();  // which also opens the files
+}
+
+// v2's "oom" rises before the kill, and its "oom_kill" also when the limit is further up.
+std::uint64_t OomGuard::read_count() {
+    std::uint64_t count = 0;
+    for (auto& [folder, file] : counters_) {
+        const std::string text = file.read().value_or("");
+        const Counters events(text);
+        count += events.number("oom").value_or(0) + events.number("oom_kill").value_or(0);
+    }
+    return count;
+}
+
+bool OomGuard::must_wait(Clock::time_point now) {
+    const std::uint64_t count = read_count();
+    if (count > std::exchange(count_, count)) wait_until_ = now + wait_for_victim;
+    return now < wait_until_;
+}
+
+}  // namespace highwater::run
