@@ -283,7 +283,11 @@ class TestAllTheEvidence:
 
     def test_a_resized_job(self, cluster: Cluster) -> None:
         work = "srun burn hold 90"
-        script = f"""{work}; scontrol update JobId=$SLURM_JOB_ID NumNodes=1
+        # srun can return before slurmctld knows that its step has ended, and a resize would then
+        # lose that step's figures.
+        script = f"""{work}
+            until sacct -n -o State -j $SLURM_JOB_ID.0 | grep -q COMPLETED; do sleep 1; done
+            scontrol update JobId=$SLURM_JOB_ID NumNodes=1
             . ./*resize.sh; srun burn hold 10"""
         job = cluster.sbatch(script, "-N2 --mem=500")
         job.wait()
