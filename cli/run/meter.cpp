@@ -50,7 +50,7 @@ Meter::Meter(Place place)
 
 void Meter::add_task(pid_t pid) {
     tree_.add_root(pid);
-    oom_guard_.find_cgroups();
+    oom_guard_.note_new_task();
 }
 
 std::optional<std::uint64_t> Meter::read_node_huge_faults() {

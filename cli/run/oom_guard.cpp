@@ -32,32 +32,39 @@ OomGuard::OomGuard(const Place& place)
     : cgroup_(place.cgroups ? place.cgroups->job : place.own_cgroup),
       whole_tree_(place.cgroups && cgroup_->version == CgroupVersion::v1) {
     find_cgroups();
+    has_new_event();  // opens the files, and passes over what happened before we came
 }
 
 void OomGuard::find_cgroups() {
     if (!cgroup_) return;
     const bool v1 = cgroup_->version == CgroupVersion::v1;
+    const char* const name = v1 ? "/memory.oom_control" : "/memory.events";
     const std::string& top = cgroup_->memory;
     for (const std::string& folder : whole_tree_ ? cgroup_tree(top) : std::vector{top}) {
-        counters_.try_emplace(folder, folder + (v1 ? "/memory.oom_control" : "/memory.events"));
+        counters_.try_emplace(folder, Counter{ControlFile(folder + name)});
     }
-    count_ = read_count();  // which also opens the files
 }
 
-// v2's "oom" rises before the kill, and its "oom_kill" also when the limit is further up.
-std::uint64_t OomGuard::read_count() {
-    std::uint64_t count = 0;
-    for (auto& [folder, file] : counters_) {
-        const std::string text = file.read().value_or("");
+// v2's "oom" rises before the kill, and its "oom_kill" also when the limit is further up. Counts
+// are kept apart because a sum would fall when Slurm removes a cgroup, and hide a kill in another.
+bool OomGuard::has_new_event() {
+    bool any = false;
+    for (auto& [folder, counter] : counters_) {
+        const std::string text = counter.file.read().value_or("");
         const Counters events(text);
-        count += events.number("oom").value_or(0) + events.number("oom_kill").value_or(0);
+        const std::uint64_t count =
+            events.number("oom").value_or(0) + events.number("oom_kill").value_or(0);
+        if (count > std::exchange(counter.last, count)) any = true;
     }
-    return count;
+    return any;
 }
 
 bool OomGuard::must_wait(Clock::time_point now) {
-    const std::uint64_t count = read_count();
-    if (count > std::exchange(count_, count)) wait_until_ = now + wait_for_victim;
+    if (has_new_event()) wait_until_ = now + wait_for_victim;
+    if (now >= wait_until_ && std::exchange(may_have_new_cgroups_, false)) {
+        find_cgroups();
+        if (has_new_event()) wait_until_ = now + wait_for_victim;
+    }
     return now < wait_until_;
 }
 

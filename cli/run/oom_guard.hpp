@@ -21,19 +21,25 @@ class OomGuard {
 public:
     explicit OomGuard(const Place& place);
 
-    // Call when a task joins, as on v1 each has a cgroup that counts its kills alone.
-    void find_cgroups();
+    // On v1 each task has a cgroup that counts its kills alone, which we have yet to find.
+    void note_new_task() { may_have_new_cgroups_ = whole_tree_; }
 
-    // Whether the OOM killer has just been at work. Asking allocates nothing.
+    // Whether the OOM killer has just been at work. Once that is known, asking opens no file.
     bool must_wait(Clock::time_point now);
 
 private:
-    std::uint64_t read_count();
+    struct Counter {
+        ControlFile file;
+        std::uint64_t last = 0;
+    };
+
+    void find_cgroups();
+    bool has_new_event();
 
     std::optional<CgroupPath> cgroup_;
     bool whole_tree_;
-    std::map<std::string, ControlFile> counters_;  // by folder
-    std::uint64_t count_ = 0;
+    bool may_have_new_cgroups_ = false;
+    std::map<std::string, Counter> counters_;  // by folder
     Clock::time_point wait_until_;
 };
 

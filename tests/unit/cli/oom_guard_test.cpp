@@ -23,16 +23,35 @@ TEST_CASE("samples wait for a second after each new OOM event, and not for an ol
     CHECK_FALSE(guard.must_wait(start + 1s));
 }
 
-TEST_CASE("on v1, samples wait after a kill in a task that joined later") {
+TEST_CASE("on v1, samples wait after a kill in any task") {
     const TempTree tree;
-    tree.write("job/memory.oom_control", "under_oom 0\noom_kill 0\n");
+    const auto set_kills = [&](const std::string& task, const std::string& count) {
+        tree.write("job/step_0/" + task + "/memory.oom_control", "oom_kill " + count + "\n");
+    };
+    set_kills("task_0", "1");
     run::Place place;
     place.cgroups.emplace().job = {CgroupVersion::v1, tree / "job", tree / "job"};
     run::OomGuard guard(place);
+    const auto now = Clock::now();
 
-    tree.write("job/step_0/task_1/memory.oom_control", "under_oom 0\noom_kill 0\n");
-    guard.find_cgroups();
-    CHECK_FALSE(guard.must_wait(Clock::now()));
-    tree.write("job/step_0/task_1/memory.oom_control", "under_oom 0\noom_kill 1\n");
-    CHECK(guard.must_wait(Clock::now()));
+    set_kills("task_1", "0");
+    guard.note_new_task();
+    REQUIRE_FALSE(guard.must_wait(now));
+
+    SECTION("one that joined later") { set_kills("task_1", "1"); }
+    SECTION("just before another joins") {
+        set_kills("task_0", "2");
+        set_kills("task_2", "0");
+        guard.note_new_task();
+    }
+    SECTION("before its cgroup has been found") {
+        set_kills("task_2", "1");
+        guard.note_new_task();
+    }
+    SECTION("while the count of an earlier victim's cgroup is lost") {
+        tree.write("job/step_0/task_0/memory.oom_control", "");
+        set_kills("task_1", "1");
+    }
+    CHECK(guard.must_wait(now));
+    CHECK_FALSE(guard.must_wait(now + 1s));
 }
