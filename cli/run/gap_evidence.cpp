@@ -14,6 +14,11 @@ std::uint64_t huge_faults_between(const Sample& start, const Sample& end) {
     return from && to ? rise(*from, *to) : std::numeric_limits<std::uint64_t>::max();
 }
 
+// It was born with most of its memory, which is still its parent's too.
+bool is_new_fork(const Process& process) {
+    return !process.before.has_memory && process.now.only_forked;
+}
+
 }  // namespace
 
 std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sample& end,
@@ -43,8 +48,7 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
         if (proven) proven_spikes += spike;
         if (!proven) keep_larger(largest_allowed_spike, spike);
 
-        const bool inherits = !before.has_memory && now.only_forked;
-        all_rises += inherits ? spike : std::max(top, now.anonymous) - before.anonymous;
+        all_rises += is_new_fork(process) ? spike : std::max(top, now.anonymous) - before.anonymous;
         const Bytes size = now.anonymous + now.shared + (proven ? top - now.anonymous : Bytes{});
         if (!process.ours && size > largest.size) largest = {process.pid, now.name, {}, size};
     }
@@ -52,9 +56,11 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
     const Breakdown& before = start.memory.held;
     const Breakdown& after = end.memory.held;
     const Bytes sampled = std::max(before.need(), after.need());
-    const Bytes at_start = before.need() - in_transit_;
+    const Bytes most_at_start = before.need() + late_growth_;
+    const Bytes at_start = most_at_start - in_transit_;
     note_unowned(after, tree);
-    const Bytes under_spikes = std::max(at_start, after.need() - in_transit_);
+    note_late_growth(end.memory, tree);
+    const Bytes under_spikes = std::max(at_start, after.need() + late_growth_ - in_transit_);
     const Bytes certain = std::max(sampled, under_spikes + proven_spikes);
     const Bytes likely = std::max(certain, under_spikes + proven_spikes + largest_allowed_spike);
     const Bytes unseen = faulted(changes.unseen_faults);
@@ -63,8 +69,8 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
     keep_larger(not_anonymous_, std::max(before.need() - before.anonymous,  //
                                          after.need() - after.anonymous));
     keep_larger(certain_, certain);
-    keep_larger(possible_, std::max(sampled + proven_spikes + largest_allowed_spike,
-                                    before.need() + all_rises + unseen));
+    keep_larger(possible_, std::max({likely, sampled + proven_spikes + largest_allowed_spike,
+                                     most_at_start + all_rises + unseen}));
     if (likely > likely_) std::tie(likely_, likely_at_) = std::pair(likely, end.wall);
     if (const Bytes level = before.need() + changes.unbacked; level > with_tmpfs_) {
         std::tie(with_tmpfs_, with_tmpfs_at_) = std::pair(level, end.wall);
@@ -87,6 +93,21 @@ void GapEvidence::note_unowned(const Breakdown& held, const ProcessTree& tree) {
     for (const Process& process : tree.processes()) unowned = unowned - process.now.anonymous;
     in_transit_ = unowned - std::min(unowned_[0], unowned_[1]);
     unowned_ = {unowned_[1], unowned};
+}
+
+// The processes are read after the cgroup, and milliseconds after if we lose the CPU in between.
+// What they gain meanwhile is not in the sample, nor in a spike, which starts from their sizes.
+void GapEvidence::note_late_growth(const MemoryReading& memory, const ProcessTree& tree) {
+    Bytes shown;
+    Bytes growth;
+    for (const Process& process : tree.processes()) {
+        shown += process.now.anonymous;
+        (is_new_fork(process) ? counted_twice_ : growth) +=
+            process.now.anonymous - process.before.anonymous;
+    }
+    const Bytes beyond = shown - memory.held.anonymous - memory.lazily_freed;
+    late_growth_ = std::min(beyond - counted_twice_, growth);
+    counted_twice_ = beyond - late_growth_;
 }
 
 // Whether it gives at least as high a level, whatever wait() will say.

@@ -41,6 +41,7 @@ private:
     };
 
     void note_unowned(const Breakdown& held, const ProcessTree& tree);
+    void note_late_growth(const MemoryReading& memory, const ProcessTree& tree);
     void add_ending(const UnseenExit& ending);
 
     NodeTraits node_;
@@ -48,6 +49,10 @@ private:
     // Anonymous memory that no process showed, at the last two samples, and the part that was new.
     std::array<Bytes, 2> unowned_{Bytes::max(), Bytes::max()};
     Bytes in_transit_;
+
+    // What the processes showed beyond the cgroup at the last sample has these two causes.
+    Bytes late_growth_;    // they grew between its reading and theirs
+    Bytes counted_twice_;  // they share pages since a fork
 
     // Each is the highest of any gap.
     std::size_t processes_ = 0;

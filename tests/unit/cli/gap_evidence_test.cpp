@@ -15,11 +15,19 @@ public:
         std::uint64_t cgroup = 0;
         std::uint64_t process = 0;
         std::uint64_t its_peak = 0;
-        std::uint64_t unseen_tool = 0;  // started and ended since the last sample
+        std::uint64_t unseen_tool = 0;   // started and ended since the last sample
+        std::uint64_t lazily_freed = 0;  // in the process, but not in the cgroup's figure
     };
 
+    // The child shares all that the process has, and stays idle.
+    void fork() {
+        run::Process& child = tree_.processes().emplace_back(getpid(), true);
+        child.now = process_.now;
+        child.now.peak = child.now.anonymous;
+        child.now.only_forked = true;
+    }
+
     void sample(const Seen& seen) {
-        process_.before = process_.now;
         process_.now.anonymous = mib(seen.process);
         keep_larger(process_.now.peak, mib(std::max(seen.process, seen.its_peak)));
         run::TreeChanges changes;
@@ -28,7 +36,9 @@ public:
 
         Sample next = latest_;
         next.memory.held.anonymous = mib(seen.cgroup);
+        next.memory.lazily_freed = mib(seen.lazily_freed);
         evidence_.add(std::exchange(latest_, next), next, tree_, changes);
+        for (run::Process& process : tree_.processes()) process.before = process.now;
     }
 
     [[nodiscard]] ProcessEvidence found() const {
@@ -60,6 +70,31 @@ TEST_CASE("a spike that ends between the readings of the cgroup and the process 
     job.sample({.cgroup = 240, .process = 40, .its_peak = 240});
     CHECK(job.found().resident == mib(240));
     CHECK(job.found().largest.value().size == mib(240));
+}
+
+TEST_CASE("growth between the readings of the cgroup and the process is part of the spike") {
+    SampledJob job;
+    job.sample({.cgroup = 40, .process = 40});
+    if (GENERATE(false, true)) job.fork();
+    job.sample({.cgroup = 120, .process = GENERATE(120U, 150U)});
+    job.sample({.cgroup = 214, .process = GENERATE(232U, 240U)});
+    job.sample({.cgroup = 40, .process = 40, .its_peak = 240});
+    CHECK(job.found().resident == mib(240));
+    CHECK(job.found().largest.value().size == mib(240));
+}
+
+TEST_CASE("what a growing process shows beyond the cgroup for another reason is not added") {
+    SampledJob job;
+    job.sample({.cgroup = 100, .process = 100});
+    SECTION("a child shares its pages") {
+        job.fork();
+        job.sample({.cgroup = 150, .process = 150});
+        job.sample({.cgroup = 200, .process = 200});
+    }
+    SECTION("it has lazily freed some") {
+        job.sample({.cgroup = 200, .process = 280, .lazily_freed = 80});
+    }
+    CHECK(job.found().resident == mib(200));
 }
 
 TEST_CASE("a tool's peak comes on top of what stays, whether or not a process shows that") {
