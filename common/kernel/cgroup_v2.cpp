@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "common/kernel/cgroup_files.hpp"
 #include "common/kernel/control_file.hpp"
@@ -33,7 +34,10 @@ public:
         if (!reading) return reading;
 
         // Nothing reaches swap except through reclaim. A page in the swap cache is in memory too.
-        if (stat.number("pgscan") != 0U || stat.number("pgsteal") != 0U) {
+        // The first reading opens the files all the same: reclaim begins at the limit, where that
+        // can cause a kill.
+        const bool first = !std::exchange(has_been_read_, true);
+        if (first || stat.number("pgscan") != 0U || stat.number("pgsteal") != 0U) {
             reading->held.swap = swap_.read_bytes().value_or(Bytes{}) - reading->swap_cache;
             reading->swap_peak = swap_peak_.read_bytes().value_or(Bytes{});  // Linux 6.5
         }
@@ -94,6 +98,7 @@ private:
     ControlFile recent_peak_{file("memory.peak")};
     mutable ControlFile events_{file("memory.events")};  // opening it at the limit can cause a kill
     bool restarted_ = false;
+    bool has_been_read_ = false;
 };
 
 }  // namespace

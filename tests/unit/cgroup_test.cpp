@@ -175,6 +175,25 @@ TEST_CASE("a cgroup that vanishes in mid-read gives the right need or none") {
     CHECK_FALSE(open(tree, CgroupVersion::v2)->memory());
 }
 
+TEST_CASE("the first reclaim makes a v2 reader open no file, as that could cause a kill") {
+    const std::string lists = "active_anon 0\ninactive_anon 0\nactive_file 0\ninactive_file 0\n";
+    const TempTree tree({{"memory.current", "0\n"},
+                         {"memory.stat", lists + "pgscan 0\npgsteal 0\n"},
+                         {"memory.swap.current", "0\n"},
+                         {"memory.swap.peak", "0\n"}});
+    const auto cgroup = open(tree, CgroupVersion::v2);
+    REQUIRE(cgroup->memory());
+
+    tree.write("memory.stat", lists + "pgscan 9\npgsteal 9\n");
+    for (const char* const name : {"memory.swap.current", "memory.swap.peak"}) {
+        tree.write(name, number(mib(3)));
+        std::filesystem::remove(tree / name);  // so only a descriptor that is held can read it
+    }
+    const MemoryReading reading = cgroup->memory().value();
+    CHECK(reading.held.swap == mib(3));
+    CHECK(reading.swap_peak == mib(3));
+}
+
 TEST_CASE("no limit is not a large limit, and not an unknown one") {
     CHECK(parse_limit("max\n") == Limit::unlimited());
     CHECK(parse_limit("") == std::nullopt);
