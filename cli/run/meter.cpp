@@ -103,8 +103,8 @@ void Meter::note_processes(const TreeChanges& changes, std::optional<ProcessSigh
     facts_.read = facts_.read.value_or(Bytes{}) + changes.read;
     Bytes huge;
     for (const Process& process : tree_.processes()) {
-        if (process.ours) continue;
         const ProcessReading& now = process.now;
+        if (process.ours || !now.has_memory) continue;
         huge += now.huge_pages;
         keep_larger(mapped_shared_, now.shared);
         if (!facts_.heap_follows_limit && !process.before.has_memory && is_runtime(now.name)) {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "common/base/text.hpp"
 #include "common/kernel/proc.hpp"
@@ -104,17 +104,19 @@ std::uint64_t ProcessTree::Reaped::news_in(std::uint64_t jump) {
     return rise(std::exchange(expected_, 0), rest);
 }
 
-void ProcessTree::add(pid_t pid, bool descendant) {
-    if (pids_.insert(pid).second) processes_.emplace_back(pid, descendant);
+// The cgroup's list can have a new process before we read its parent's list of children.
+Process& ProcessTree::add(pid_t pid, bool descendant) {
+    Process*& process = by_pid_[pid];
+    if (process == nullptr) process = &processes_.emplace_back(pid, descendant);
+    process->descendant = process->descendant || descendant;
+    return *process;
 }
 
 void ProcessTree::add_stranger(pid_t pid) { add(pid, false); }
 
 void ProcessTree::add_root(pid_t pid) {
-    add(pid, true);
+    Process& root = add(pid, true);
     roots_.insert(pid);
-    Process& root = *std::ranges::find(processes_, pid, &Process::pid);
-    root.descendant = true;
     root.now = read_process(root).value_or(root.now);
     if (own_name_.empty()) own_name_ = root.now.name;
 }
@@ -152,7 +154,7 @@ void ProcessTree::forget(const Process& process, TreeChanges& changes) {
     read_.expect(last.io.read.count);
     written_.expect(last.io.written.count);
     written_to_disk_.expect(last.written_to_disk.count);
-    pids_.erase(process.pid);
+    by_pid_.erase(process.pid);
     roots_.erase(process.pid);
 }
 

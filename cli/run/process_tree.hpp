@@ -3,6 +3,7 @@
 
 #include <ctime>
 #include <list>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "common/kernel/control_file.hpp"
@@ -84,7 +85,7 @@ public:
     // A root is a `highwater run`. What it did before this call does not count.
     void add_root(pid_t pid);
 
-    // A process of the same job that no root started.
+    // A process of the same job. It is a stranger unless it is found among a root's descendants.
     void add_stranger(pid_t pid);
 
     // Whether any process has used a CPU of late. This opens and reads no file.
@@ -110,12 +111,12 @@ private:
         std::uint64_t overdue_ = 0;  // from the update before
     };
 
-    void add(pid_t pid, bool descendant);
+    Process& add(pid_t pid, bool descendant);
     void add_children(Process& parent);
     void forget(const Process& process, TreeChanges& changes);
 
     std::list<Process> processes_;
-    std::unordered_set<pid_t> pids_;
+    std::unordered_map<pid_t, Process*> by_pid_;
     std::unordered_set<pid_t> roots_;
     std::string own_name_;
     Reaped faults_;

@@ -12,6 +12,7 @@ test(
     'node_test.cpp',
     'oom_guard_test.cpp',
     'output_test.cpp',
+    'process_tree_test.cpp',
     'series_test.cpp',
     'site_test.cpp',
     'sources_test.cpp',
