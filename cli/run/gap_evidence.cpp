@@ -5,13 +5,15 @@
 namespace highwater::run {
 namespace {
 
-// The node's count stands in where the cgroup has none. Where neither is known, any fault may
-// have been a huge one.
-std::uint64_t huge_faults_between(const Sample& start, const Sample& end) {
-    const bool own = end.memory.huge_faults.has_value();
-    const auto& from = own ? start.memory.huge_faults : start.node_huge_faults.before;
-    const auto& to = own ? end.memory.huge_faults : end.node_huge_faults.after;
-    return from && to ? rise(*from, *to) : std::numeric_limits<std::uint64_t>::max();
+// At most. The node's count is read where the cgroup's is missing or late. Where neither is known,
+// any fault may have been a huge one.
+std::uint64_t huge_faults_between(const Sample& start, const Sample& end, Bytes fault_lag) {
+    const auto at_most = [](const auto& from, const auto& to, std::uint64_t late) {
+        return from && to ? rise(*from, *to) + late : std::numeric_limits<std::uint64_t>::max();
+    };
+    const std::uint64_t late = fault_lag.count / huge_pages(1).count;
+    return std::min(at_most(start.memory.huge_faults, end.memory.huge_faults, late),
+                    at_most(start.node_huge_faults.before, end.node_huge_faults.after, 0));
 }
 
 // It was born with most of its memory, which is still its parent's too.
@@ -24,7 +26,8 @@ bool is_new_fork(const Process& process) {
 std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sample& end,
                                                 const ProcessTree& tree,
                                                 const TreeChanges& changes) {
-    const auto faulted = [&, most_huge = huge_faults_between(start, end)](std::uint64_t faults) {
+    const std::uint64_t most_huge = huge_faults_between(start, end, node_.fault_lag);
+    const auto faulted = [&](std::uint64_t faults) {
         const std::uint64_t huge = std::min(faults, most_huge);
         return huge_pages(huge) + node_.largest_fault * (faults - huge);
     };
@@ -69,6 +72,7 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
     keep_larger(not_anonymous_, std::max(before.need() - before.anonymous,  //
                                          after.need() - after.anonymous));
     keep_larger(certain_, certain);
+    keep_larger(by_faults_, most_at_start + faulted(changes.faults));
     keep_larger(possible_, std::max({likely, sampled + proven_spikes + largest_allowed_spike,
                                      most_at_start + all_rises + unseen}));
     if (likely > likely_) std::tie(likely_, likely_at_) = std::pair(likely, end.wall);
@@ -142,6 +146,7 @@ GapEvidence::Summary GapEvidence::summary(Bytes largest_reaped) const {
     evidence.orphans = possible_ - level;
     evidence.unbacked = with_tmpfs_ - sampled_;
     evidence.unbacked_at = with_tmpfs_at_;
+    evidence.by_faults = by_faults_;
     evidence.largest = PeakProcess{0, {}, {}, certain_};
     return {evidence, time};
 }

@@ -61,6 +61,7 @@ private:
     Bytes certain_;        // by samples, and by high-water marks that rose
     Bytes likely_;         // also by faults below an earlier mark
     Bytes possible_;       // if all processes had their peaks at once
+    Bytes by_faults_;      // if every fault allocated, and nothing was freed
     Bytes with_tmpfs_;     // if all that was written to no disk was a tmpfs file
     WallTime likely_at_;
     WallTime with_tmpfs_at_;

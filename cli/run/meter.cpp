@@ -62,7 +62,7 @@ std::optional<std::uint64_t> Meter::read_node_huge_faults() {
 Sample Meter::read_totals(Clock::time_point now) {
     Sample sample{now, wall_now(), {}, {}};
     if (cgroup_) sample.memory = cgroup_->read().value_or(MemoryReading{});
-    counts_huge_faults_ = sample.memory.huge_faults.has_value();
+    counts_huge_faults_ = sample.memory.huge_faults.has_value() && node_.fault_lag == Bytes{};
     sample.node_huge_faults.before = sample.node_huge_faults.after = read_node_huge_faults();
     return sample;
 }
@@ -71,6 +71,9 @@ Bytes Meter::sample(Clock::time_point now) {
     const Sample start = estimator_.latest();
     Sample end = read_totals(now);
     TreeChanges changes = tree_.update(std::exchange(put_off_at_, std::nullopt).value_or(now));
+
+    // Where the cgroup counts late, the node's count must cover all that the processes showed.
+    if (node_.fault_lag > Bytes{}) end.node_huge_faults.after = read_node_huge_faults();
 
     bool explained = true;
     MemoryReading& memory = end.memory;

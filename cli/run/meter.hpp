@@ -43,7 +43,7 @@ private:
     NodeTraits node_;
     ControlFile vmstat_{"/proc/vmstat"};
     std::optional<JobCgroup> cgroup_;
-    bool counts_huge_faults_ = false;  // the cgroup does, so the node's count is not needed
+    bool counts_huge_faults_ = false;  // the cgroup does, and promptly, which spares the node's
     ProcessTree tree_;
     SharedPages shared_pages_{Clock::now()};
     KillWatch kills_{place_};

@@ -50,8 +50,14 @@ Measured infer(const Ceilings& ceilings, const ProcessEvidence& processes, const
     // need >= the largest process's peak, as far as faults bear out that it was no mapped file.
     // This finds a spike even where a file was deleted to make room for it.
     const Bytes largest = processes.largest.value_or(PeakProcess{}).size;
-    const Bytes anonymous =
+    Bytes anonymous =
         std::max(std::min(ceilings.beside_cache, by_marks), std::min(ceilings.by_faults, largest));
+
+    // Where the cgroup counts faults late, the processes' own counts bear out the top of a spike.
+    if (node.fault_lag > Bytes{}) {
+        keep_larger(anonymous, std::min({by_marks, processes.by_faults, ceilings.with_lazily_freed,
+                                         ceilings.by_peak}));
+    }
     Moment top = grown_to(ceilings.base, anonymous);
 
     // A tmpfs file that comes and goes causes no fault. Whatever was written to no disk is taken

@@ -16,6 +16,7 @@ struct ProcessEvidence {
     Bytes address_space;  // of the one that had the most
     std::size_t count = 0;
     std::optional<PeakProcess> largest;  // by its peak, less the files that it was seen to map
+    Bytes by_faults;  // the level that their own counts of faults allow for, where those are read
 };
 
 // Sorts exit records, which come from the whole node and name no cgroup, by task.

@@ -87,6 +87,20 @@ TEST_CASE("faults that an old kernel has yet to count are within the high bound"
     CHECK(estimator.peak({}).need.high == huge_pages(60 + 32));
 }
 
+TEST_CASE("a process's own faults bear out those that an old kernel has yet to count") {
+    Sample after;
+    after.memory.faults = 66;
+    after.memory.huge_faults = 66;
+    Estimator estimator({}, {.fault_lag = huge_pages(32)});
+    estimator.add(after, std::nullopt, {.exits_heard = true});
+    ProcessEvidence processes;
+    processes.resident = processes.largest.emplace().size = huge_pages(90);
+
+    // With fewer faults, the rest of its mark was a mapped file.
+    processes.by_faults = huge_pages(GENERATE(90U, 70U));
+    CHECK(estimator.peak(processes).need.estimate == processes.by_faults);
+}
+
 TEST_CASE("a process's mark finds a spike in huge pages of shared memory") {
     Sample after;
     after.memory.faults = 100;

@@ -105,3 +105,20 @@ TEST_CASE("a tool's peak comes on top of what stays, whether or not a process sh
         CHECK(job.found().resident == mib(173));
     }
 }
+
+TEST_CASE("where the cgroup counts huge page faults late, the node's count tells how many more") {
+    const auto [on_node, truth] =
+        GENERATE(table<std::uint64_t, std::uint64_t>({{0, 0}, {20, 20}, {900, 32}}));
+    Sample start;
+    start.memory.huge_faults = start.node_huge_faults.before = 0;
+    Sample end = start;
+    end.node_huge_faults.after = on_node;
+    run::TreeChanges changes;
+    changes.faults = changes.unseen_faults = 100;
+
+    run::GapEvidence evidence({.fault_lag = huge_pages(32)});
+    evidence.add(start, end, {}, changes);
+    const ProcessEvidence found = evidence.summary(mib(500)).evidence;
+    CHECK(found.resident == huge_pages(truth) + pages(100 - truth));
+    CHECK(found.by_faults == found.resident);
+}
