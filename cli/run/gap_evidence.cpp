@@ -21,6 +21,15 @@ bool is_new_fork(const Process& process) {
     return !process.before.has_memory && process.now.only_forked;
 }
 
+// Our own helper ends along with the command, and none of the command's faults are its.
+Bytes smallest_ended(const TreeChanges& changes) {
+    Bytes smallest = Bytes::max();
+    for (const auto& ended : changes.ended) {
+        if (!ended.ours) smallest = std::min(smallest, ended.last.resident());
+    }
+    return smallest == Bytes::max() ? Bytes{} : smallest;
+}
+
 }  // namespace
 
 std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sample& end,
@@ -80,9 +89,7 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
         std::tie(with_tmpfs_, with_tmpfs_at_) = std::pair(level, end.wall);
     }
 
-    Bytes smallest = changes.ended.empty() ? Bytes{} : Bytes::max();
-    for (const auto& ended : changes.ended) smallest = std::min(smallest, ended.last.resident());
-    add_ending({end.wall, at_start + proven_spikes, unseen, smallest});
+    add_ending({end.wall, at_start + proven_spikes, unseen, smallest_ended(changes)});
 
     if (largest.pid == 0) return std::nullopt;
     return ProcessSighting{std::move(largest), proven_spikes > Bytes{} ? certain : after.need()};

@@ -122,3 +122,16 @@ TEST_CASE("where the cgroup counts huge page faults late, the node's count tells
     CHECK(found.resident == huge_pages(truth) + pages(100 - truth));
     CHECK(found.by_faults == found.resident);
 }
+
+TEST_CASE("a command that peaks and ends in one gap is not added to what it held before") {
+    Sample start;
+    start.memory.held.anonymous = mib(40);
+    run::TreeChanges changes;
+    changes.unseen_faults = 200;  // any of which may have been a huge one
+    changes.ended.emplace_back().last.anonymous = mib(40);
+    changes.ended.emplace_back().ours = true;
+
+    run::GapEvidence evidence{NodeTraits{}};
+    evidence.add(start, {}, {}, changes);
+    CHECK(evidence.summary(mib(240)).evidence.resident == mib(240));
+}
