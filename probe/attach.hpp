@@ -7,7 +7,9 @@
 
 namespace highwater {
 
-// fentry is the cheaper. Kprobes are for kernels that lack it, such as AArch64's before Linux 6.0.
+// fentry is the cheaper, but AArch64 lacks it before Linux 6.0. And if a task is preempted inside
+// an fentry program, the kernel skips that program on that CPU until the task is back, which loses
+// other tasks' peaks. A kprobe's program cannot be preempted.
 enum class Attachment { fentry, kprobe };
 
 // The probe stays attached while this process lives, or for good if it is pinned.

@@ -3,7 +3,7 @@
 //
 //   load      unless it is loaded already, or has failed to load
 //   retry     unless it is loaded already
-//   kprobes   the same, without trying fentry first
+//   kprobes   the same, and never by fentry
 //   reject    unload it, because it disagrees with the kernel's files
 //   unload    unload it, for probe=no and the off switch
 //   logged    note that slurmd's log now says why it did not load
@@ -18,6 +18,7 @@
 #include <thread>
 
 #include "common/kernel/detach.hpp"
+#include "common/kernel/node_traits.hpp"
 #include "common/kernel/probe.hpp"
 #include "probe/attach.hpp"
 
@@ -121,8 +122,11 @@ bool run(std::string_view command) {
     if (before && !before->error.empty() && command == "load") return false;
 
     retire_other_versions();
-    auto probe = attach_probe(command == "kprobes" ? Attachment::kprobe : Attachment::fentry);
-    if (!probe && command != "kprobes") probe = attach_probe(Attachment::kprobe);
+    const bool by_kprobes = command == "kprobes" || kernel_may_preempt();
+    auto probe = attach_probe(by_kprobes ? Attachment::kprobe : Attachment::fentry);
+    if (!probe && command != "kprobes") {
+        probe = attach_probe(by_kprobes ? Attachment::fentry : Attachment::kprobe);
+    }
     if (!publish(probe ? probe->status : explain(probe.error()))) {
         remove_probe_pins();
         return false;

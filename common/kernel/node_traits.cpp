@@ -56,4 +56,11 @@ NodeTraits read_node_traits(const std::string& huge_page_settings, std::uint64_t
     return node;
 }
 
+// The modes are such as "none (voluntary) full lazy".
+bool kernel_may_preempt(const std::string& version, const std::string& modes) {
+    return version.find("PREEMPT") != std::string::npos &&
+           modes.find("(none)") == std::string::npos &&
+           modes.find("(voluntary)") == std::string::npos;
+}
+
 }  // namespace highwater

@@ -13,4 +13,9 @@ NodeTraits read_node_traits(
     std::uint64_t cpus = static_cast<std::uint64_t>(sysconf(_SC_NPROCESSORS_ONLN)),
     const std::string& release = text_of("/proc/sys/kernel/osrelease"));
 
+// Whether a task can lose its CPU at any point in the kernel, as on x86 from Linux 7.0. Yes, if the
+// mode is chosen at boot and cannot be read, as under lockdown.
+bool kernel_may_preempt(const std::string& version = text_of("/proc/sys/kernel/version"),
+                        const std::string& modes = text_of("/sys/kernel/debug/sched/preempt"));
+
 }  // namespace highwater

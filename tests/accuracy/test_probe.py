@@ -35,6 +35,22 @@ def _phase(before: str = "", during: str = "", after: str = "", site: Site = WIT
     )
 
 
+# The jobs spike in turn, on CPUs where other processes keep losing their turn inside the probe.
+CROWDED = {
+    f"job{n}": HardCase(f"exec burn hold 20 ready up await ../go sleep {n / 50} spike 100", 120)
+    for n in range(12)
+}
+PREEMPTED = accuracy.phase(
+    CROWDED,
+    WITH_PROBE,
+    before=f"""{FUNCTIONS}unload; modes=/sys/kernel/debug/sched/preempt
+        if [ -e $modes ]; then echo full >$modes; cat $modes; fi
+        load retry; {AWAIT_PROBE}""",
+    during=f"""until [ "$(find . -name up | wc -l)" = {len(CROWDED)} ]; do sleep 1; done; sleep 3
+        for _ in 1 2 3 4 5 6; do timeout 0.4 burn churn 9999999 4 & done; touch go; wait""",
+    after="status >probe",
+)
+
 PHASES = {
     "restart": _phase(
         before='fact before "$(status | xargs)"',
@@ -90,9 +106,13 @@ class Seen:
 
 
 @pytest.fixture(scope="module")
-def seen(kernel: str) -> dict[str, Seen]:
-    results = real_pace.run(MACHINES[kernel], list(PHASES.values()))
-    return {name: Seen(files) for name, files in zip(PHASES, results, strict=True)}
+def results(kernel: str) -> list[Files]:
+    return real_pace.run(MACHINES[kernel], [*PHASES.values(), PREEMPTED])
+
+
+@pytest.fixture(scope="module")
+def seen(results: list[Files]) -> dict[str, Seen]:
+    return {name: Seen(files) for name, files in zip(PHASES, results[:-1], strict=True)}
 
 
 def test_it_is_loaded_once_and_survives_a_restart_of_slurmd(seen: dict[str, Seen]) -> None:
@@ -129,6 +149,16 @@ def test_kprobes_measure_as_fentry_does(seen: dict[str, Seen]) -> None:
     assert seen["kprobes"].facts == {"status": "attachment kprobe"}
 
 
+def test_it_misses_nothing_where_the_kernel_preempts_itself(results: list[Files]) -> None:
+    for outcome in accuracy.outcomes(CROWDED, results[-1]).values():
+        assert outcome.record["measured_by"] == "probe"
+        assert outcome.right, outcome
+
+    # With fentry, thousands of calls are skipped, but only now and then one that ends a peak.
+    preempts = "(full)" in results[-1]["stdout"]
+    assert f"attachment {'kprobe' if preempts else 'fentry'}" in results[-1]["probe"]
+
+
 def test_a_probe_that_sees_nothing_is_found_out_and_unloaded(seen: dict[str, Seen]) -> None:
     blind = seen["blind"]
     assert blind.job.record["measured_by"] == "samples"
@@ -145,10 +175,13 @@ def test_a_probe_that_cannot_load_is_explained_once(seen: dict[str, Seen]) -> No
     assert ["needs BTF" in line for line in seen["no BTF"].log] == [True]
 
 
-def test_doctor_and_metrics_tell_which_is_in_use_and_why(seen: dict[str, Seen]) -> None:
+def test_doctor_and_metrics_tell_which_is_in_use_and_why(
+    seen: dict[str, Seen], kernel: str
+) -> None:
+    kind = "kprobe" if kernel == "current" else "fentry"  # Only that one preempts by default.
     working, failed = seen["restart"].files, seen["no BTF"].files
-    assert re.search(r"^ok +probe +.*fentry", working["doctor"], re.MULTILINE)
-    assert 'highwater_probe_active{reason="fentry"} 1' in working["metrics"]
+    assert re.search(rf"^ok +probe +.*{kind}", working["doctor"], re.MULTILINE)
+    assert f'highwater_probe_active{{reason="{kind}"}} 1' in working["metrics"]
     assert re.search(r"^note +probe +.*BTF", failed["doctor"], re.MULTILINE)
     assert 'highwater_probe_active{reason="no-btf"} 0' in failed["metrics"]
 

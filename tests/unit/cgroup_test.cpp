@@ -116,6 +116,17 @@ TEST_CASE("what is mapped tells lazily freed pages and partly freed huge ones fr
     CHECK(thinned.unmapped_huge == mib(239));
 }
 
+TEST_CASE("a kernel may preempt unless it is known not to") {
+    const char* const dynamic = "#1 SMP PREEMPT_DYNAMIC Debian 6.12.117-1\n";
+    CHECK_FALSE(kernel_may_preempt("#1 SMP Debian 5.10.226-1\n", ""));
+    CHECK_FALSE(kernel_may_preempt(dynamic, "(none) voluntary full\n"));
+    CHECK_FALSE(kernel_may_preempt(dynamic, "none (voluntary) full\n"));
+    CHECK(kernel_may_preempt(dynamic, "none voluntary (full)\n"));
+    CHECK(kernel_may_preempt(dynamic, "full (lazy)\n"));
+    CHECK(kernel_may_preempt(dynamic, ""));
+    CHECK(kernel_may_preempt("#1 SMP PREEMPT_RT\n", ""));
+}
+
 TEST_CASE("the noise floor grows with the CPUs, and a fault with the huge pages that are on") {
     const TempTree settings({{"hugepages-64kB/enabled", "[always] inherit madvise never\n"},
                              {"hugepages-512kB/enabled", "always inherit madvise [never]\n"},
