@@ -155,6 +155,22 @@ struct vm_area_struct {
     unsigned long vm_pgoff;
 };
 
+// An area that is about to be mapped.
+struct vm_area_desc {
+    struct file* file;
+    unsigned long start;
+    unsigned long end;
+    unsigned long pgoff;
+    struct {
+        unsigned long first_word;
+    } vma_flags;
+};
+
+// Before its flags became a bitmap.
+struct vm_area_desc___word {
+    unsigned long vm_flags;
+};
+
 struct folio {
     unsigned long memcg_data;
 };

@@ -767,6 +767,21 @@ static __always_inline int before_mapping(const __u64* arguments) {
                       BPF_CORE_READ(area, vm_end) - BPF_CORE_READ(area, vm_start), true);
 }
 
+// The same, on kernels that have shmem_mmap_prepare in place of shmem_mmap.
+static __always_inline int before_preparing(struct vm_area_desc* area) {
+    struct vm_area_desc___word* older = (void*)area;
+    __u64 flags = 0;
+    if (bpf_core_field_exists(area->vma_flags)) {
+        bpf_core_read(&flags, sizeof flags, &area->vma_flags);
+    } else if (bpf_core_field_exists(older->vm_flags)) {
+        flags = BPF_CORE_READ(older, vm_flags);
+    }
+    if (!bpf_core_field_exists(area->start) || !(flags & VM_MAYSHARE)) return 0;
+    return before_use(inode_of((__u64)BPF_CORE_READ(area, file)),
+                      BPF_CORE_READ(area, pgoff) * node_value(PROBE_PAGE_BYTES),
+                      BPF_CORE_READ(area, end) - BPF_CORE_READ(area, start), true);
+}
+
 // The maps forget a cgroup when it is removed, even if its slurmstepd was killed.
 static __always_inline int forget(__u64 css) {
     const __u32 id = id_of((struct cgroup_subsys_state*)css);
@@ -825,6 +840,7 @@ OPTIONAL(filemap_splice_read, before_splice(arguments, false))
 OPTIONAL(shmem_file_read_iter, before_read(arguments, fentry, true))
 OPTIONAL(shmem_file_splice_read, before_splice(arguments, true))
 OPTIONAL(shmem_mmap, before_mapping(arguments))
+OPTIONAL(shmem_mmap_prepare, before_preparing((struct vm_area_desc*)arguments[0]))
 
 OPTIONAL(madvise_free_pte_range, before_lazy_free(arguments[1], arguments[2]))
 REQUIRED(mem_cgroup_css_offline, forget(arguments[0]))

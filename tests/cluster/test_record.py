@@ -123,6 +123,16 @@ def test_without_the_probe_a_brief_use_of_a_segment_is_not_lost(cluster: Cluster
 
 
 @pytest.mark.concurrent
+@pytest.mark.guests("22.05-v2", "26.05-v2")  # The probe has another hook for the newer kernel.
+def test_what_several_processes_map_of_another_cgroups_memory_adds_up(cluster: Cluster) -> None:
+    other = f"/dev/shm/{secrets.token_hex(4)}"
+    cluster.run(f"burn write {other}.a 20 write {other}.b 10", user="user1")
+    record = cluster.sbatch(f"burn map {other}.a; burn map {other}.b").record()
+    cluster.run(f"rm {other}.*")
+    assert mib_of(record, "uncharged_shared_bytes") == pytest.approx(30, abs=1)
+
+
+@pytest.mark.concurrent
 def test_tmpfs_files_of_another_cgroup_count_once_beside_the_jobs_own(cluster: Cluster) -> None:
     other = f"/dev/shm/{secrets.token_hex(4)}"
     own = "/dev/shm/$SLURM_JOB_ID"
