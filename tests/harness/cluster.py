@@ -203,9 +203,10 @@ class Cluster(Shell):
 
 
 def await_boot(guest: Guest, minutes: int = LIFETIME_MINUTES) -> None:
-    """Now and then a kernel dies as it boots under emulation, so it gets a second try.
+    """Now and then an emulated kernel dies as it boots, or sets its clock's rate wrong.
 
-    Nothing of Highwater is in the guest yet. This is the only thing that the harness retries.
+    It gets a second try, since nothing of Highwater is in the guest yet. This is the only thing
+    that the harness retries.
     """
     try:
         guest.connect()

@@ -14,7 +14,7 @@ import pytest
 from harness.accounting import MIB
 from harness.build import build
 from harness.cases import about
-from harness.cluster import Cluster
+from harness.cluster import Cluster, await_boot
 from harness.guests import GUESTS, Guest
 from harness.host import SOURCE
 from harness.sites import Site, stock
@@ -78,6 +78,7 @@ def clean() -> Iterator[Cluster]:
     guest = dataclasses.replace(usual, release="packages")
     guest.launch(minutes=20)
     try:
+        await_boot(guest, minutes=20)
         cluster = Cluster(guest)
         cluster.run("tar -xmC /", stdin=workloads(guest))
         assert cluster.run(INSTALLED).stdout == ""
