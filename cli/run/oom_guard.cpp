@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "common/base/text.hpp"
+#include "common/kernel/cgroup_files.hpp"
 
 namespace highwater::run {
 namespace {
@@ -45,15 +45,11 @@ void OomGuard::find_cgroups() {
     }
 }
 
-// v2's "oom" rises before the kill, and its "oom_kill" also when the limit is further up. Counts
-// are kept apart because a sum would fall when Slurm removes a cgroup, and hide a kill in another.
+// A sum of the counts would fall when Slurm removes a cgroup, and hide a kill in another.
 bool OomGuard::has_new_event() {
     bool any = false;
     for (auto& [folder, counter] : counters_) {
-        const std::string text = counter.file.read().value_or("");
-        const Counters events(text);
-        const std::uint64_t count =
-            events.number("oom").value_or(0) + events.number("oom_kill").value_or(0);
+        const std::uint64_t count = parse_oom_events(counter.file.read().value_or("")).value_or(0);
         if (count > std::exchange(counter.last, count)) any = true;
     }
     return any;

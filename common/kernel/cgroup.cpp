@@ -66,6 +66,11 @@ std::optional<Microseconds> parse_stall(std::string_view text, std::string_view 
     return std::nullopt;
 }
 
+std::optional<std::uint64_t> parse_oom_events(std::string_view text) {
+    const Counters events(text);
+    return sum_of_known(events.number("oom"), events.number("oom_kill"));
+}
+
 std::vector<Bytes> parse_numa_stat(std::string_view text,
                                    std::initializer_list<std::string_view> rows, Bytes unit) {
     constexpr std::size_t most_nodes = 1024;  // the kernel's own limit

@@ -62,8 +62,8 @@ public:
     // Processes killed for memory, here or in a cgroup below.
     [[nodiscard]] virtual std::optional<std::uint64_t> oom_kills() const = 0;
 
-    // How often the OOM killer has been called, here or below. It rises before the kill, and can be
-    // read again without allocating memory. Only v2 counts this.
+    // Rises when the OOM killer is called here or below, or kills there for a limit further up. It
+    // can be read again without allocating memory. Only v2 counts this.
     virtual std::optional<std::uint64_t> oom_events() { return std::nullopt; }
 };
 

@@ -23,6 +23,11 @@ std::optional<Limit> parse_limit(std::string_view text);
 // The "total=" of the "some" or "full" line in memory.pressure.
 std::optional<Microseconds> parse_stall(std::string_view text, std::string_view line);
 
+// A number that rises whenever the OOM killer is at work, from memory.events or memory.oom_control.
+// "oom" rises before the kill, but only where the limit is. "oom_kill" rises where the victim is,
+// and so also for a limit further up, or when the node has run out.
+std::optional<std::uint64_t> parse_oom_events(std::string_view text);
+
 // Sums the named rows of memory.numa_stat by node. `unit` is what the file counts in.
 std::vector<Bytes> parse_numa_stat(std::string_view text,
                                    std::initializer_list<std::string_view> rows, Bytes unit);

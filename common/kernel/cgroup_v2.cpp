@@ -79,7 +79,9 @@ public:
         return event("oom_kill");
     }
 
-    std::optional<std::uint64_t> oom_events() override { return event("oom"); }
+    std::optional<std::uint64_t> oom_events() override {
+        return parse_oom_events(events_.read().value_or(""));
+    }
 
 private:
     [[nodiscard]] std::string file(const char* name) const { return folder_ + "/" + name; }

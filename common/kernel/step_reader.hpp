@@ -24,7 +24,7 @@ public:
     // Whether a reading would differ from `earlier`. This is much cheaper than taking one.
     [[nodiscard]] bool has_changed(const MemoryReading& earlier);
 
-    // Whether the OOM killer has been called since this was last asked.
+    // Whether the OOM killer has been at work since this was last asked.
     bool has_new_oom_event();
 
     // Once the cgroup is gone, the last figures stand.

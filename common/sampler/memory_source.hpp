@@ -43,7 +43,7 @@ public:
 
     virtual void sample(TasksToRead tasks) = 0;
 
-    // Whether the job has run out of memory since this was last asked.
+    // Whether the job has run out of memory, at any limit, since this was last asked.
     virtual bool has_just_run_out() { return false; }
 
     // Reads what is not read at each sample. `last` is set as the step ends.

@@ -62,17 +62,19 @@ TEST_CASE("a healthy sampler never makes Slurm wait out a deadline", "[deadlines
 }
 
 TEST_CASE("the sampler leaves the job's memory alone for 1 s after an OOM event", "[deadlines]") {
-    const bool runs_out = GENERATE(false, true);
+    // Nothing happens, the job reaches its own limit, or it is killed for a limit further up.
+    const std::string later = GENERATE("", "oom 4\noom_kill 3\n", "oom 3\noom_kill 4\n");
+    const bool runs_out = !later.empty();
     const SimulatedNode node(HANGING_HELPER);
     const std::string events = "fs/job_1/memory.events";
     const std::string stat = "fs/job_1/step_0/user/memory.stat";
-    world().tree.write(events, "oom 3\n");
+    world().tree.write(events, "oom 3\noom_kill 3\n");
     fake::Step step(1, "interval=100ms");
     time_until([] { return world().scans_requested == 1; });
 
     const Descriptor reads(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
     REQUIRE(inotify_add_watch(reads.get(), (world().tree / stat).c_str(), IN_ACCESS) >= 0);
-    if (runs_out) world().tree.write(events, "oom 4\n");
+    if (runs_out) world().tree.write(events, later);
     const Milliseconds time = time_until([&] {
         int waiting = 0;
         return ioctl(reads.get(), FIONREAD, &waiting) == 0 && waiting > 0;
