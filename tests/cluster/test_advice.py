@@ -187,6 +187,11 @@ def test_a_job_killed_because_the_node_ran_out_keeps_its_request(cluster: Cluste
     )
     job.await_file("up")
     all_jobs = f"/sys/fs/cgroup{job.read('cgroup').partition('.scope/')[0]}.scope/memory.max"
+
+    # A limit on Slurm's scope stands in for the node's memory. Whoever allocates just as the victim
+    # exits can cause a second kill. A real node has many processes that would go before
+    # "slurmstepd infinity", but here it is the only one, and the scope would end with it.
+    cluster.run("pgrep -f 'slurmstepd [i]nfinity' | xargs -n1 choom -n -1000 -p")
     try:
         cluster.run(f"echo 100M >{all_jobs}")
         job.touch("go")
