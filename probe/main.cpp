@@ -99,6 +99,14 @@ void retire_other_versions() {
     }
 }
 
+Result<AttachedProbe> attach_best() {
+    auto first = Attachment::fentry;
+    auto second = Attachment::kprobe;
+    if (kernel_may_preempt()) std::swap(first, second);
+    if (auto probe = attach_probe(first)) return probe;
+    return attach_probe(second);
+}
+
 bool run(std::string_view command) {
     alarm(longest_load_seconds);
     auto turn = take_turn();
@@ -122,11 +130,7 @@ bool run(std::string_view command) {
     if (before && !before->error.empty() && command == "load") return false;
 
     retire_other_versions();
-    const bool by_kprobes = command == "kprobes" || kernel_may_preempt();
-    auto probe = attach_probe(by_kprobes ? Attachment::kprobe : Attachment::fentry);
-    if (!probe && command != "kprobes") {
-        probe = attach_probe(by_kprobes ? Attachment::fentry : Attachment::kprobe);
-    }
+    const auto probe = command == "kprobes" ? attach_probe(Attachment::kprobe) : attach_best();
     if (!publish(probe ? probe->status : explain(probe.error()))) {
         remove_probe_pins();
         return false;

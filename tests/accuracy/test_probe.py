@@ -175,10 +175,8 @@ def test_a_probe_that_cannot_load_is_explained_once(seen: dict[str, Seen]) -> No
     assert ["needs BTF" in line for line in seen["no BTF"].log] == [True]
 
 
-def test_doctor_and_metrics_tell_which_is_in_use_and_why(
-    seen: dict[str, Seen], kernel: str
-) -> None:
-    kind = "kprobe" if kernel == "current" else "fentry"  # Only that one preempts by default.
+def test_doctor_and_metrics_tell_which_is_in_use_and_why(seen: dict[str, Seen]) -> None:
+    kind = re.findall(r"attachment (\w+)", seen["restart"].facts["after"])[0]
     working, failed = seen["restart"].files, seen["no BTF"].files
     assert re.search(rf"^ok +probe +.*{kind}", working["doctor"], re.MULTILINE)
     assert f'highwater_probe_active{{reason="{kind}"}} 1' in working["metrics"]

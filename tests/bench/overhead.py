@@ -89,6 +89,11 @@ say 'A page in a step of 128 tasks, ns' "$(cat many)"
 """
 
 
+AS_FENTRY = """
+grep -q 'attachment fentry' /run/highwater-probe/*.status ||
+    { echo 'This kernel gets kprobes by default. Use another, such as 6.1.'; exit 1; }
+"""
+
 AS_KPROBES = f"""{AWAIT_PROBE}
 version=$(highwater --version | grep -o '[0-9][0-9.]*' | head -n 1)
 rm -r /sys/fs/bpf/highwater /run/highwater-probe/*.status
@@ -136,9 +141,10 @@ def overhead(machine: Machine, _: range) -> None:
 
 def kprobes(machine: Machine, _: range) -> None:
     """The CPU time for an unmap and a read, with the probe attached by fentry and by kprobes."""
-    stock_site, fentry, _sampled = _at_each_site(CALLS).values()
-    by_kprobes = Phase(AS_KPROBES + FUNCTIONS + CALLS, fentry.site)
-    _compare(machine, {"No probe": stock_site, "fentry": fentry, "kprobes": by_kprobes})
+    stock_site, probed, _sampled = _at_each_site(CALLS).values()
+    by_fentry = Phase(probed.script + AS_FENTRY, probed.site)
+    by_kprobes = Phase(AS_KPROBES + FUNCTIONS + CALLS, probed.site)
+    _compare(machine, {"No probe": stock_site, "fentry": by_fentry, "kprobes": by_kprobes})
 
 
 def many_cpus(machine: Machine, _: range) -> None:
