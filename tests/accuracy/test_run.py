@@ -60,7 +60,12 @@ def phases(kernel: str) -> list[Files]:
 @pytest.mark.parametrize("name", BRIEF_CASES)
 def test_in_a_job_it_is_right_and_the_advice_works(phases: list[Files], name: str) -> None:
     first = unaided.outcomes(BRIEF_CASES, phases[1])[name]
-    assert first.right, first
+
+    # Without a peak counter, one large tmpfs file leaves the same counts as many small ones in
+    # turn. So unless a sample happens to see it, only the high bound and the advice can have it.
+    in_tmpfs = "/dev/shm" in BRIEF_CASES[name].script
+    cannot_tell = in_tmpfs and first.record["charged_peak_bytes"] is None
+    assert first.right or (cannot_tell and first.reads_low), first
     assert first.bounded, first
     assert "in the job's cgroup" in phases[1][f"{name}/output"]
 
