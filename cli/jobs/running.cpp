@@ -8,6 +8,7 @@
 #include <array>
 
 #include "common/base/text.hpp"
+#include "common/kernel/stat_flush.hpp"
 #include "common/kernel/step_reader.hpp"
 #include "common/model/stepd_share.hpp"
 #include "common/record/gpus.hpp"
@@ -130,6 +131,7 @@ Result<std::vector<RunningJob>> running_jobs(const Node& node) {
         return node.viewer == 0 || uid == node.viewer;
     };
 
+    StatFlush::of_node().force();
     std::vector<RunningJob> jobs;
     for (const std::uint32_t number : *numbers) {
         auto record = read_live_job(node.dir, number);
@@ -160,6 +162,7 @@ Result<std::vector<RunningJob>> running_jobs(const Node& node) {
 }
 
 void bring_up_to_date(Record& record) {
+    StatFlush::of_node().force();
     const auto now = from_record(record).now;
     Usage& usage = record.usage;
     usage.latest = now;

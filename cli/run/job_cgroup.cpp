@@ -33,10 +33,11 @@ void add_details(Usage& usage, const CgroupDetails& details) {
 JobCgroup::JobCgroup(StepCgroups cgroups)
     : cgroups_(std::move(cgroups)),
       job_(open_cgroup(cgroups_.job)),
+      flush_(CgroupFinder(), cgroups_.job.memory),
       stepd_(read_stepds(cgroups_.job, Clock::now()).held) {}
 
 std::optional<MemoryReading> JobCgroup::read() {
-    auto reading = known(job_->memory());
+    auto reading = known(flush_.read(*job_, latest_));
     if (!reading) return std::nullopt;
     latest_ = *reading;
     if (!first_) first_ = latest_;

@@ -3,6 +3,7 @@
 
 #include "cli/run/process_tree.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
+#include "common/kernel/stat_flush.hpp"
 #include "common/model/stepd_share.hpp"
 #include "common/record/record.hpp"
 
@@ -16,6 +17,9 @@ public:
     bool has_changed() { return job_->changed_since(latest_); }
     std::optional<MemoryReading> read();
 
+    // Before a last reading, since no later one would show what it missed.
+    void flush_stat() const { flush_.force(); }
+
     // Adds the processes of the job's other steps to the tree, whenever the cgroup has had faults
     // that the tree does not explain. Returns false if that is so in this gap.
     bool is_explained_by(ProcessTree& tree, const TreeChanges& changes, Clock::time_point now);
@@ -28,6 +32,7 @@ private:
 
     StepCgroups cgroups_;
     std::unique_ptr<Cgroup> job_;
+    StatFlush flush_;
     MemoryReading latest_;
     std::optional<MemoryReading> first_;
     StepdShare stepd_;

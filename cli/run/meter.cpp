@@ -175,6 +175,7 @@ Clock::time_point Meter::run_due_work() {
 void Meter::finish_task(const Outcome& outcome) {
     const Clock::time_point now = Clock::now();
     tree_.any_ran(now);
+    if (cgroup_) cgroup_->flush_stat();
     sample(now);
     kills_.note_outcome(outcome);
     keep_larger(largest_reaped_, outcome.largest);

@@ -10,6 +10,7 @@ common_sources += files(
   'proc.cpp',
   'runtime.cpp',
   'slurm_cgroups.cpp',
+  'stat_flush.cpp',
   'step_reader.cpp',
   'taskstats.cpp',
 )

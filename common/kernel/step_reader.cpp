@@ -7,8 +7,8 @@
 
 namespace highwater {
 
-CgroupReader::CgroupReader(CgroupPath path, PeakCounter peak)
-    : path_(std::move(path)), files_(open_cgroup(path_, peak)) {}
+CgroupReader::CgroupReader(CgroupPath path, PeakCounter peak, StatFlush flush)
+    : path_(std::move(path)), files_(open_cgroup(path_, peak)), flush_(std::move(flush)) {}
 
 void CgroupReader::use_probe(std::unique_ptr<ProbedCgroup> probed, bool from_the_start) {
     probed_ = std::move(probed);
@@ -17,8 +17,9 @@ void CgroupReader::use_probe(std::unique_ptr<ProbedCgroup> probed, bool from_the
 
 // The probe comes second, so that it has seen every release that the files show.
 std::optional<CgroupReading> CgroupReader::read() {
-    const auto memory = files_->memory();
+    const auto memory = flush_.read(*files_, latest_);
     if (!memory) return std::nullopt;
+    latest_ = *memory;
     if (!probed_) return CgroupReading{*memory, std::nullopt};
 
     ProbeReading probe = probed_->collect();
@@ -56,8 +57,8 @@ std::optional<StepReader> StepReader::find(const std::vector<pid_t>& tasks, std:
 // Every step of a job reads the job's cgroup, so none may restart its peak counter.
 StepReader::StepReader(CgroupFinder finder, const StepCgroups& cgroups, std::vector<pid_t> tasks,
                        const std::string& proc)
-    : job(cgroups.job, PeakCounter::leave),
-      step(cgroups.tasks, PeakCounter::restart),
+    : job(cgroups.job, PeakCounter::leave, {finder, cgroups.job.memory}),
+      step(cgroups.tasks, PeakCounter::restart, {finder, cgroups.job.memory}),
       finder_(std::move(finder)),
       step_path_(cgroups.step_path),
       pids_(std::move(tasks)),

@@ -4,13 +4,14 @@
 #include "common/kernel/control_file.hpp"
 #include "common/kernel/probe.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
+#include "common/kernel/stat_flush.hpp"
 
 namespace highwater {
 
 // One cgroup's files, and the probe's entry for it.
 class CgroupReader {
 public:
-    CgroupReader(CgroupPath path, PeakCounter peak);
+    CgroupReader(CgroupPath path, PeakCounter peak, StatFlush flush = {});
 
     // `from_the_start` is false if the cgroup may already have given memory back.
     void use_probe(std::unique_ptr<ProbedCgroup> probed, bool from_the_start);
@@ -20,6 +21,9 @@ public:
     void drop_probe() { probed_.reset(); }
 
     std::optional<CgroupReading> read();
+
+    // Before a last reading, since no later one would show what it missed.
+    void flush_stat() const { flush_.force(); }
 
     // Whether a reading would differ from `earlier`. This is much cheaper than taking one.
     [[nodiscard]] bool has_changed(const MemoryReading& earlier);
@@ -40,6 +44,8 @@ public:
 private:
     CgroupPath path_;
     std::unique_ptr<Cgroup> files_;
+    StatFlush flush_;
+    MemoryReading latest_;
     std::unique_ptr<ProbedCgroup> probed_;
     bool probed_since_last_reading_ = false;
     bool leaving_probe_ = false;

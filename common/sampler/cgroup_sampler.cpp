@@ -149,6 +149,8 @@ void CgroupSampler::sample(TasksToRead tasks) {
     if (CgroupReader* cgroup = tasks.ended ? cgroup_of(*this, *tasks.ended) : nullptr) {
         cgroup->read_cpu();
     }
+    const bool last = tasks.ended && std::ranges::all_of(tasks_, &StepTask::ended);
+    if (last) reader_.job.flush_stat();
     take_sample(tasks);
     if (kills_) kills_->read_log();
     if (!tasks.ended) return;
@@ -156,11 +158,12 @@ void CgroupSampler::sample(TasksToRead tasks) {
     if (const CgroupReader* own = reader_.task(*tasks.ended)) {
         observe_ending(static_cast<std::uint32_t>(*tasks.ended), *own);
     }
-    if (std::ranges::all_of(tasks_, &StepTask::ended)) observe_ending(std::nullopt, reader_.step);
+    if (last) observe_ending(std::nullopt, reader_.step);
 }
 
 void CgroupSampler::read_details(bool last) {
     if (last && !std::ranges::all_of(tasks_, &StepTask::ended)) {
+        reader_.job.flush_stat();
         take_sample({.all = true});
         observe_ending(std::nullopt, reader_.step);
     }

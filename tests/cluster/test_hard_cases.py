@@ -1,6 +1,7 @@
 """The need is right where cache hides it, and for every kind of memory."""
 
 import dataclasses
+import json
 
 import pytest
 
@@ -133,6 +134,17 @@ def test_the_names_of_tmpfs_files_are_needed(cluster: Cluster, measured_by: str)
     usage = record["steps"][0]
     assert usage["charged_peak_bytes"] > 40 * MIB
     assert usage["need_bytes"] / MIB == about(usage["charged_peak_bytes"] / MIB)
+
+
+@pytest.mark.guests("26.05-v2")
+def test_a_spike_is_found_though_memory_stat_gets_stuck(cluster: Cluster) -> None:
+    """On this kernel, a sample in the midst of a spike stops memory.stat about one time in 15."""
+    runs = 30
+    spike = "highwater run -o $run.json burn sleep 0.2 spike 150 sleep 0.1"
+    job = cluster.sbatch(f"for run in $(seq {runs}); do {spike}; done")
+    job.wait()
+    needs = [json.loads(job.read(f"{run + 1}.json"))["need_bytes"] / MIB for run in range(runs)]
+    assert needs == [about(150)] * runs
 
 
 @pytest.mark.anywhere

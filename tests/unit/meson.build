@@ -23,6 +23,7 @@ test(
     'scanner_test.cpp',
     'settings_test.cpp',
     'signal_processes_test.cpp',
+    'stat_flush_test.cpp',
     'store_test.cpp',
     'trace_test.cpp',
     'worker_test.cpp',
