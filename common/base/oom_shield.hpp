@@ -1,4 +1,4 @@
-// Keeps the OOM killer from taking slurmstepd on account of our work.
+// Keeps the OOM killer from taking slurmstepd, and so from hanging its job.
 //
 // slurmstepd is charged to its job. From Slurm 25.11 its oom_score_adj is -999 and no longer -1000,
 // so that it can be killed if it fills the limit itself. But then any allocation at the limit kills

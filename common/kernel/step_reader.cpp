@@ -32,8 +32,9 @@ bool CgroupReader::has_changed(const MemoryReading& earlier) {
     return (probed_ && (leaving_probe_ || probed_->has_news())) || files_->changed_since(earlier);
 }
 
-bool CgroupReader::has_new_oom_event() {
+std::optional<bool> CgroupReader::has_new_oom_event() {
     const auto before = std::exchange(oom_events_, files_->oom_events());
+    if (!oom_events_) return std::nullopt;
     return before && oom_events_ > before;
 }
 

@@ -28,8 +28,8 @@ public:
     // Whether a reading would differ from `earlier`. This is much cheaper than taking one.
     [[nodiscard]] bool has_changed(const MemoryReading& earlier);
 
-    // Whether the OOM killer has been at work since this was last asked.
-    bool has_new_oom_event();
+    // Whether the OOM killer has been at work since this was last asked. Only v2 says.
+    std::optional<bool> has_new_oom_event();
 
     // Once the cgroup is gone, the last figures stand.
     void read_cpu();

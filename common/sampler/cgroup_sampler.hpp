@@ -18,7 +18,7 @@ public:
                   const ProcessPeaks& scanned);
 
     void sample(TasksToRead tasks) override;
-    bool has_just_run_out() override { return reader_.job.has_new_oom_event(); }
+    std::optional<bool> has_just_run_out() override { return reader_.job.has_new_oom_event(); }
     void read_details(bool last) override;
     ScanRequest start_scan() override;
     void add_scan(const ScanReply& reply, std::optional<Bytes> needed) override;

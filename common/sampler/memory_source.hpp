@@ -43,8 +43,8 @@ public:
 
     virtual void sample(TasksToRead tasks) = 0;
 
-    // Whether the job has run out of memory, at any limit, since this was last asked.
-    virtual bool has_just_run_out() { return false; }
+    // Whether the job has run out of memory, at any limit, since this was last asked, if known.
+    virtual std::optional<bool> has_just_run_out() { return std::nullopt; }
 
     // Reads what is not read at each sample. `last` is set as the step ends.
     virtual void read_details(bool last) = 0;

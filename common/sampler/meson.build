@@ -4,6 +4,7 @@ common_sources += files(
   'gpu_watcher.cpp',
   'helper_keeper.cpp',
   'helper_process.cpp',
+  'kill_guard.cpp',
   'limit_warning.cpp',
   'oom_kills.cpp',
   'probe_user.cpp',

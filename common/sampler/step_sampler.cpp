@@ -52,19 +52,11 @@ std::unique_ptr<MemorySource> StepSampler::open_source() {
     return std::make_unique<CgroupSampler>(std::move(*reader), setup_, tasks_, processes_.step());
 }
 
-// Until a victim has given its memory back, the job's limit is still full. Whatever we allocated
-// meanwhile would make the kernel kill a second process, such as the batch script or a slurmstepd.
-// A job that is killed over and over is still sampled for half of the time.
-bool StepSampler::must_wait_for_kill() {
-    constexpr Milliseconds pause = 1s;
-    const auto now = Clock::now();
-    if (memory_->has_just_run_out() && kill_over_at_ < now - pause) kill_over_at_ = now + pause;
-    return now < kill_over_at_;
-}
-
 Wakeup StepSampler::run_due_work() {
     if (!helper_) return {};
-    if (must_wait_for_kill()) return {kill_over_at_};
+    if (const auto until = kill_guard_.pause_until(memory_->has_just_run_out(), Clock::now())) {
+        return {until};
+    }
     take_scan_reply({});
     if (const auto now = Clock::now(); now >= samples_.due_at()) {
         const Microseconds cpu_before = thread_cpu_time();
@@ -146,12 +138,15 @@ void StepSampler::finish_task(std::uint32_t id) {
     task->ended = true;
     processes_.finish_task(index);
     sample({.ended = index});
-    if (gpus_ && std::ranges::all_of(tasks_, &StepTask::ended)) gpus_->finish();
     changed_ = true;
+    if (!std::ranges::all_of(tasks_, &StepTask::ended)) return;
+    kill_guard_.note_last_task_ended();
+    if (gpus_) gpus_->finish();
 }
 
 void StepSampler::finish() {
     if (!helper_) return;
+    kill_guard_.note_last_task_ended();
     take_scan_reply({});
     memory_->read_details(true);
     helper_.reset();

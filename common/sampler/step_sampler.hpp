@@ -5,6 +5,7 @@
 #include "common/model/checkpoint_schedule.hpp"
 #include "common/sampler/gpu_watcher.hpp"
 #include "common/sampler/helper_keeper.hpp"
+#include "common/sampler/kill_guard.hpp"
 #include "common/sampler/limit_warning.hpp"
 #include "common/sampler/memory_source.hpp"
 
@@ -45,7 +46,6 @@ public:
 private:
     std::unique_ptr<MemorySource> open_source();
     void watch_gpus(const HelperProgram& helper);
-    bool must_wait_for_kill();
     MemoryStatus sample(TasksToRead tasks);
     void request_scan(Clock::time_point now, const ScanSchedule::Hints& hints);
     void take_scan_reply(Clock::time_point deadline);
@@ -65,9 +65,9 @@ private:
     ScanSchedule scans_;
     CheckpointSchedule checkpoints_;
     LimitWarning warning_;
+    KillGuard kill_guard_{OomShield::of_this_process()};
 
     std::optional<JobFootprint> footprint_;  // once the last task has exited
-    std::optional<Clock::time_point> kill_over_at_;
     bool frees_lazily_ = false;
     bool stale_ = false;
     bool changed_ = true;

@@ -108,3 +108,12 @@ def test_over_memory_kill_still_works(cluster: Cluster, name: str) -> None:
             victim.job.touch("grow")
             poll(lambda: "exceeded" in victim.job.read("output").lower(), "the kill", 300)
         await_end(victim)
+
+
+@pytest.mark.concurrent
+@pytest.mark.guests("26.05-v2")
+def test_slurmstepd_is_shielded_from_the_oom_killer_but_its_task_is_not(cluster: Cluster) -> None:
+    """A page fault in Slurm's polling thread just after a kill would otherwise hang the job."""
+    scores = "cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj"
+    job = cluster.sbatch(f"for each in 1 2 3; do sleep 1; {scores}; done")
+    assert job.output().split() == ["-1000", "0"] * 3

@@ -12,6 +12,7 @@ test(
     'gpu_test.cpp',
     'helper_keeper_test.cpp',
     'history_test.cpp',
+    'kill_guard_test.cpp',
     'model_test.cpp',
     'options_test.cpp',
     'orphan_test.cpp',
