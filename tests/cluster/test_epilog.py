@@ -15,10 +15,17 @@ from harness.sites import CONTAIN, STATE, TWO_NODES, Site, stock
 HOLD = "burn hold 150 ready up await go"
 
 
-def check(job: Job, need: int, cache: int = 0, node: str = "n1", run: int = 0) -> Record:
+def check(
+    job: Job, need: int, cache: int = 0, node: str = "n1", run: int = 0, *, by_srun: bool = False
+) -> Record:
+    """With `by_srun`, step 0 holds `need`, and the job also the script and srun that wait on it."""
     record = job.record(node, run)
     assert (record["job_id"], record["node"]) == (job.id, node)
-    assert record["need_bytes"] / MIB == about(need)
+    waiting = 0
+    if by_srun:
+        waiting, held = (steps(record)[name]["need_bytes"] / MIB for name in ("batch", "0"))
+        assert (waiting, held) == (about(0), about(need))
+    assert record["need_bytes"] / MIB == about(need + waiting)
     assert record["need_low_bytes"] <= record["need_bytes"] <= record["need_high_bytes"]
 
     # On v2 the job's cgroup also holds each slurmstepd and what it read from the disk.
@@ -52,7 +59,7 @@ class TestEndings:
         job = cluster.sbatch(f"srun {HOLD}")
         job.await_file("up")
         cluster.run(f"scancel {job.id}")
-        assert not check(job, 150)["partial"]
+        assert not check(job, 150, by_srun=True)["partial"]
 
     def test_a_time_limit(self, cluster: Cluster) -> None:
         job = cluster.sbatch(f"exec {HOLD}", "--time=10")
@@ -69,7 +76,7 @@ class TestEndings:
         job = cluster.sbatch(f"if [ -e up ]; then burn hold 60; else srun {HOLD}; fi", "--requeue")
         job.await_file("up")
         cluster.run(f"scontrol requeue {job.id}")
-        check(job, 150, run=0)
+        check(job, 150, run=0, by_srun=True)
         # Slurm would hold it for two minutes, and refuses a run in the second of the last one.
         resume = f"sleep 2; scontrol update JobId={job.id} StartTime=now"
         poll(lambda: cluster.run(resume, check=False).status == 0, "the job to be pending")
