@@ -91,11 +91,16 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
                                  const Context& context) {
     const Gap gap(latest_, sample, node_);
     const Bytes scanned_before = scanned_level_;
-    note_reuse(sample.memory);
-    const Bytes scanned_level = std::max(scanned_before, scanned_level_);
+    const Bytes doubtful = note_reuse(sample.memory, context);
+    const Bytes scanned_level =
+        doubtful > Bytes{} ? scanned_level_ : std::max(scanned_before, scanned_level_);
 
     const Measured seen = with_reuse(gap.at_samples());
     keep_highest(sampled_, seen);
+
+    // Whether it was freed before the scan or after, it was needed at the scan.
+    const Bytes needed_at_scan = std::min(doubtful, seen.high - seen.top.held.need());
+    keep_highest(sampled_, {reusing(seen.top, needed_at_scan), {}, {}});
     note_unscanned(seen, scanned_level);
 
     // No scan can see a spike that is over, so lazily freed memory counts as reused during one.
@@ -151,20 +156,30 @@ void Estimator::check_probe(const MemoryReading& now) {
 }
 
 // The scan was taken between these two samples. Anonymous PSS beyond both of them is MADV_FREE
-// memory that was written again.
-void Estimator::note_reuse(const MemoryReading& now) {
+// memory that was written again, or that had not been freed yet. Returns the part that may be
+// either, which is left for the next scan to judge.
+Bytes Estimator::note_reuse(const MemoryReading& now, const Context& context) {
     const auto scanned = std::exchange(scanned_anonymous_, std::nullopt);
-    if (!scanned) return;
+    if (!scanned) return {};
     const MemoryReading& before = latest_.memory;
-    reused_ = std::min(*scanned - std::max(before.held.anonymous, now.held.anonymous),
-                       std::max(before.lazily_freed, now.lazily_freed));
+    const Bytes found = std::min(*scanned - std::max(before.held.anonymous, now.held.anonymous),
+                                 std::max(before.lazily_freed, now.lazily_freed));
 
     const auto mapped = [&](const MemoryReading& at) {
         const Bytes grown_since = at.held.anonymous - *scanned;
         return at.held.need() + at.lazily_freed - grown_since;
     };
-    scanned_level_ = std::max(mapped(before), mapped(now));
+    const Bytes level = std::max(mapped(before), mapped(now));
+
+    // Too little to call for another scan is taken for reused.
+    Bytes doubtful = std::min(found, now.lazily_freed - before.lazily_freed);
+    if (same_level(level, level - doubtful)) doubtful = {};
+
+    at_last_scan_ = context.reuse_in_step.value_or(Reuse{found - doubtful, doubtful});
+    reused_ = at_last_scan_.certain;
+    scanned_level_ = level - at_last_scan_.doubtful;
     if (unscanned_ && !is_above(unscanned_->held.need(), scanned_level_)) unscanned_.reset();
+    return at_last_scan_.doubtful;
 }
 
 // An allocator uses the pages that it has lazily freed before it maps more. So when more is mapped

@@ -17,6 +17,12 @@ public:
     // `first` is where the counters stood when we began: all zero, for a new cgroup.
     Estimator(const Sample& first, const NodeTraits& node);
 
+    // Lazily freed memory that a scan found in use.
+    struct Reuse {
+        Bytes certain;   // freed before the scan, and so written again
+        Bytes doubtful;  // freed within the scan's gap, and so perhaps only after the scan
+    };
+
     // What is known about a gap besides the cgroup's own readings.
     struct Context {
         bool exits_heard = false;  // every process that ended in it left an exit record
@@ -27,6 +33,10 @@ public:
         // For a job: our step has no lazily freed memory in doubt. Another step's is for that
         // step to judge, as only it can scan its processes.
         bool step_is_scanned = false;
+
+        // For a job: what the last scan found in our step. The job's own samples cannot tell, as
+        // they are read later than the step's, and growth in between would look like reuse.
+        std::optional<Reuse> reuse_in_step = std::nullopt;
     };
 
     struct Update {
@@ -41,6 +51,8 @@ public:
 
     // Whether more has been mapped beside lazily freed memory than any scan has seen.
     [[nodiscard]] bool awaits_scan() const { return unscanned_.has_value(); }
+
+    [[nodiscard]] Reuse reuse_at_last_scan() const { return at_last_scan_; }
 
     // Processes outlived their last scan, so their marks cannot be relied on.
     void ignore_marks();
@@ -60,7 +72,7 @@ public:
 
 private:
     void check_probe(const MemoryReading& now);
-    void note_reuse(const MemoryReading& now);
+    Bytes note_reuse(const MemoryReading& now, const Context& context);
     void note_unscanned(const Measured& measured, Bytes scanned_level);
     [[nodiscard]] Measured with_reuse(Measured measured) const;
 
@@ -82,6 +94,7 @@ private:
     bool probe_agrees_ = false;
 
     std::optional<Bytes> scanned_anonymous_;
+    Reuse at_last_scan_;
     Bytes reused_;  // lazily freed, and then found to have been written again
 
     Bytes scanned_level_;              // the need and the lazily freed memory at the last scan

@@ -164,9 +164,10 @@ void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in
             rest_of_job(step_.estimator.latest(), sample.job->memory, latest_step());
         if (!idle) keep_larger(most_in_rest_, Gap(latest_rest_, rest, node_).all_growth());
         latest_rest_ = rest;
-        const auto update =
-            job_.add(sample, *sample.job,
-                     {.step_was_idle = idle, .step_is_scanned = !step_.estimator.awaits_scan()});
+        const auto update = job_.add(sample, *sample.job,
+                                     {.step_was_idle = idle,
+                                      .step_is_scanned = !step_.estimator.awaits_scan(),
+                                      .reuse_in_step = step_.estimator.reuse_at_last_scan()});
         job_history_.add(*sample.job);
         if (update.measured_top) job_history_.timeline.add(stepd_.taken_from(*update.measured_top));
     }

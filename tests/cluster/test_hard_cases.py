@@ -88,7 +88,7 @@ def test_kind_of_memory(cluster: Cluster, kind: str) -> None:
 def test_lazily_freed_memory_that_a_scan_finds_left_alone_is_no_need(cluster: Cluster) -> None:
     job = cluster.sbatch("exec burn alloc a 60 lazy-free a hold 80 ready up await go")
     job.await_file("up")
-    job.await_pss_over(79)
+    job.await_pss_over(60 + 79)  # PSS includes what is lazily freed
     job.touch("go")
     check_exact(job.record(), 80)
 

@@ -205,6 +205,29 @@ TEST_CASE("lazily freed memory is no need only where a scan finds that it was le
     }
 }
 
+TEST_CASE("a scan just before memory is lazily freed does not show that it was written again") {
+    Job job({any_counter(), true});
+    job.touch(20).read_cgroups(0).touch(40).scan().free_lazily(60).touch(10).read_cgroups(0);
+    check_exact(job.touch(70).sample().sample(), 80);
+    CHECK(job.model().job().value().need.estimate == mib(80));
+}
+
+TEST_CASE("memory that is lazily freed, reused and scanned between two samples is needed") {
+    Job job(any_kernel());
+    job.touch(20).sample().touch(200).free_lazily(220).reuse(220).scan().read_cgroups(0);
+    SECTION("if the job then grows") { job.touch(100).read_cgroups(0); }
+    SECTION("if it then has a spike") { job.spike(100).sample(); }
+    check_exact(job, 320);
+    CHECK(job.model().job().value().need.estimate == mib(320));
+}
+
+TEST_CASE("growth between reading the step and the job is not taken for reused memory") {
+    Job job({any_counter(), true});
+    job.touch(60).sample().free_lazily(60).sample().touch(10).read_cgroups(70).scan();
+    check_exact(job.sample().sample(), 80);
+    CHECK(job.model().job().value().need.estimate == mib(80));
+}
+
 TEST_CASE("memory is lazily freed, reused and given back between two samples") {
     Job job(any_kernel());
     job.write(300).sample().touch(220).free_lazily(220).reuse(220).spike(220).unmap_lazily_freed();

@@ -99,7 +99,10 @@ public:
     }
 
     // A sample of the cgroup, and then a scan of the process.
-    Job& sample() {
+    Job& sample() { return read_cgroups(0).scan(); }
+
+    // The job's cgroup is read after the step's, and the process touches so much in between.
+    Job& read_cgroups(std::uint64_t touched_between) {
         memory_.charged = charged();
         memory_.huge_faults = 0;
         memory_.evicted = evicted_;
@@ -112,13 +115,20 @@ public:
         sample.step = {memory_, std::nullopt};
         if (kernel_.probe && !model_.probe_was_wrong()) sample.step->probe = probe_;
         probe_.peaks.reset();
-        const bool listening = kernel_.exit_records && !sample.step->probe;
-        if (auto exits = std::exchange(exits_, {}); listening) sample.exits = std::move(exits);
-        model_.add(sample);
+        listening_ = kernel_.exit_records && !sample.step->probe;
+        if (auto exits = std::exchange(exits_, {}); listening_) sample.exits = std::move(exits);
 
+        touch(touched_between);
+        sample.job = {memory_, sample.step->probe};
+        sample.job->memory.charged = charged();
+        model_.add(sample);
+        return *this;
+    }
+
+    Job& scan() {
         TaskProcesses task{0, {}, memory_.held.anonymous + reused_};
         if (!reads_pss_) task.anonymous.reset();
-        if (listening) task.marks = {marks_};
+        if (listening_) task.marks = {marks_};
         model_.add(ProcessSample{{}, {task}, std::nullopt, {}});
         return *this;
     }
@@ -164,6 +174,7 @@ private:
     std::vector<ExitRecord> exits_;
     pid_t last_pid_ = pid;
     Bytes resident_, reused_, evicted_, peak_, recent_peak_, truth_;
+    bool listening_ = false;
     bool blind_ = false;
     bool reads_pss_ = true;
 };
