@@ -39,7 +39,9 @@ std::vector<Victims> group_kills(const std::vector<Record>& nodes) {
     std::vector<Victims> all;
     all.reserve(named.size() + 1);
     for (auto& [key, kills] : named) all.push_back(std::move(kills));
-    std::ranges::stable_sort(all, {}, [](const Victims& kills) { return kills.first->time; });
+    std::ranges::stable_sort(all, {}, [](const Victims& kills) {
+        return std::pair(kills.first->time, kills.first->log_sequence);
+    });
     if (unnamed.count > 0) all.push_back(std::move(unnamed));
     return all;
 }

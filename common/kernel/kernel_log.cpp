@@ -25,7 +25,7 @@ std::optional<std::string_view> cut_off(std::string_view& text, std::string_view
 
 }  // namespace
 
-// PRIORITY,...;oom-kill:constraint=...,oom_memcg=A,task_memcg=B,task=NAME,pid=1,uid=2
+// PRIORITY,SEQUENCE,...;oom-kill:constraint=...,oom_memcg=A,task_memcg=B,task=NAME,pid=1,uid=2
 std::optional<OomKill> parse_oom_kill(std::string_view record) {
     std::string_view line = take_until(record, '\n');
     std::string_view header = take_until(line, ';');
@@ -33,6 +33,7 @@ std::optional<OomKill> parse_oom_kill(std::string_view record) {
     // Lines written by programs have a facility, which makes their priority 8 or more.
     if (parse_number(take_until(header, ',')).value_or(8) >= 8) return std::nullopt;
     if (!line.starts_with("oom-kill:")) return std::nullopt;
+    const auto sequence = parse_number(take_until(header, ','));
 
     // The name can imitate any key, so the keys after it are sought from the right.
     const auto last = [&](std::string_view key) { return cut_off(line, key, line.rfind(key)); };
@@ -43,7 +44,8 @@ std::optional<OomKill> parse_oom_kill(std::string_view record) {
     const auto victim = first(",task_memcg=");
     const auto limited = first(",oom_memcg=");
     if (!pid || !name || !victim) return std::nullopt;
-    return OomKill{*pid, from_log(*name), from_log(*victim), from_log(limited.value_or(""))};
+    return OomKill{*pid, from_log(*name), from_log(*victim), from_log(limited.value_or("")),
+                   sequence};
 }
 
 KernelLog::KernelLog(const std::string& path) {

@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,9 +15,10 @@ namespace highwater {
 
 struct OomKill {
     pid_t pid = 0;
-    std::string name;            // any bytes
-    std::string victim_cgroup;   // a path, as in /proc/PID/cgroup
-    std::string limited_cgroup;  // whose limit was hit; empty if the node itself ran out
+    std::string name;                       // any bytes
+    std::string victim_cgroup;              // a path, as in /proc/PID/cgroup
+    std::string limited_cgroup;             // whose limit was hit; empty if the node itself ran out
+    std::optional<std::uint64_t> sequence;  // the record's number in the log
 };
 
 // One record of /dev/kmsg, if it is the kernel's "oom-kill:" line.

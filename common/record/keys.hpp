@@ -51,6 +51,7 @@ void keys(auto& key, A<OomVictim> auto& victim) {
     key("name", victim.name);
     key("time", victim.time);
     key("limit", victim.scope);
+    key("log_sequence", victim.log_sequence);
 }
 
 void keys(auto& key, A<PeakProcess> auto& process) {

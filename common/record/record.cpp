@@ -58,6 +58,20 @@ void merge_peak_process(Record& record, const Record& other) {
     }
 }
 
+// Each step dates a kill by when it noticed it, so only the kernel's log has their true order. A
+// kill was over by the time that a later one was noticed.
+void order_as_killed(std::vector<OomVictim>& victims) {
+    const auto is_logged = [](const OomVictim& victim) { return victim.log_sequence.has_value(); };
+    if (!std::ranges::all_of(victims, is_logged)) {
+        std::ranges::stable_sort(victims, {}, &OomVictim::time);
+        return;
+    }
+    std::ranges::stable_sort(victims, {}, &OomVictim::log_sequence);
+    for (std::size_t later = victims.size(); later-- > 1;) {
+        victims[later - 1].time = std::min(victims[later - 1].time, victims[later].time);
+    }
+}
+
 void merge_usage(Usage& usage, const Usage& other) {
     if (estimate_of(other) > estimate_of(usage)) usage.peak = other.peak;
     if (!usage.measured_by || other.measured_by == MeasuredBy::samples) {
@@ -90,7 +104,7 @@ void merge_usage(Usage& usage, const Usage& other) {
     usage.oom_kills = sum_of_known(usage.oom_kills, other.oom_kills);
     auto& victims = usage.oom_victims;
     victims.insert(victims.end(), other.oom_victims.begin(), other.oom_victims.end());
-    std::ranges::stable_sort(victims, {}, &OomVictim::time);
+    order_as_killed(victims);
     victims.resize(std::min(victims.size(), most_victims));
 
     Timeline timeline;

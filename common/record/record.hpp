@@ -26,8 +26,9 @@ enum class OomScope { step, job, node };
 struct OomVictim {
     pid_t pid = 0;
     std::string name;  // any bytes
-    WallTime time;
+    WallTime time;     // when the kill was noticed
     OomScope scope = OomScope::job;
+    std::optional<std::uint64_t> log_sequence = std::nullopt;  // the kill's number in /dev/kmsg
 };
 
 // One cgroup's life: the job's, or that of a step's tasks.

@@ -15,7 +15,7 @@ void OomKills::read_log() {
 
         ++logged_;
         if (victims_.size() < most_victims) {
-            victims_.push_back({kill.pid, std::move(kill.name), wall_now(), scope});
+            victims_.push_back({kill.pid, std::move(kill.name), wall_now(), scope, kill.sequence});
         }
     }
 }

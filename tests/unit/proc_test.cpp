@@ -54,6 +54,7 @@ TEST_CASE("a process's name can be any bytes") {
         const OomKill kill = parse_oom_kill(oom_line(name)).value();
         CHECK(kill.name == name);
         CHECK(kill.pid == 77);
+        CHECK(kill.sequence == 801U);
         CHECK(kill.limited_cgroup == "/job_1");
     }
 }

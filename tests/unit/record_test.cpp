@@ -177,6 +177,19 @@ TEST_CASE("a kill message accounts for the whole limit, whoever held it") {
     CHECK(mentions(lines.at(2), "at least 900M for the job"));
 }
 
+TEST_CASE("the first victim is the one killed first, whichever step noticed its kill first") {
+    Record job = killed_at_limit("srun");
+    job.steps[0].id = "batch";
+    job.usage.oom_victims = {{1, "srun", WallTime(5s), OomScope::job, 802}};
+    Record step = killed_at_limit("solver");
+    step.usage.oom_victims = {{2, "solver", WallTime(6s), OomScope::job, 801}};
+    if (GENERATE(false, true)) std::swap(job, step);
+
+    merge_into(job, step);
+    CHECK(mentions(report(job), "killed 'solver' (pid 2) and 1 more"));
+    CHECK(job.usage.oom_victims.at(0).time == WallTime(5s));
+}
+
 TEST_CASE("a kill that fell between readings still shows in the need") {
     Record record = killed_at_limit("solver");
     record.stepd = mib(2);

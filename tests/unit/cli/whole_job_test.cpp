@@ -74,6 +74,17 @@ TEST_CASE("each node is set against its own share, and the advice covers the ful
     CHECK(whole.advice.value().option.size >= mib(220));
 }
 
+TEST_CASE("kills that were noticed together are shown in the order of the kernel's log") {
+    Record record = on_node("n1", 100, 1);
+    add_kill(record, "solver", run_start + 1s);
+    add_kill(record, "bash", run_start + 1s);
+    record.usage.oom_victims[0].log_sequence = 801;
+    record.usage.oom_victims[1].log_sequence = 802;
+    const std::string text = joined(lines_on(from_archive({record}).value()), "\n");
+    REQUIRE(mentions(text, "'bash'"));
+    CHECK(text.find("'solver' (pid") < text.find("'bash'"));
+}
+
 TEST_CASE("500 nodes and all their kills fit a screen, and each node is in the picture") {
     std::vector<Record> nodes;
     for (unsigned node = 1; node <= 500; ++node) {
