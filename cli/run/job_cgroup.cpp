@@ -48,6 +48,10 @@ std::optional<MemoryReading> JobCgroup::read() {
     return reading;
 }
 
+std::optional<std::uint64_t> JobCgroup::read_huge_faults() {
+    return flush_.read(*job_, latest_).value_or(latest_).huge_faults;
+}
+
 // On v1, slurmstepd is in the step's cgroup, and it is none of the user's.
 void JobCgroup::list_processes(ProcessTree& tree) {
     for (const pid_t pid : processes_in(cgroups_.job.memory)) {

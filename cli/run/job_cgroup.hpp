@@ -17,6 +17,9 @@ public:
     bool has_changed() { return job_->changed_since(latest_); }
     std::optional<MemoryReading> read();
 
+    // As they are now, without counting as a sample.
+    std::optional<std::uint64_t> read_huge_faults();
+
     // Before a last reading, since no later one would show what it missed.
     void flush_stat() const { flush_.force(); }
 

@@ -72,8 +72,10 @@ Bytes Meter::sample(Clock::time_point now) {
     Sample end = read_totals(now);
     TreeChanges changes = tree_.update(std::exchange(put_off_at_, std::nullopt).value_or(now));
 
-    // Where the cgroup counts late, the node's count must cover all that the processes showed.
-    if (node_.fault_lag > Bytes{}) end.node_huge_faults.after = read_node_huge_faults();
+    // The count of huge page faults must cover all that the processes showed. It may not if it was
+    // read long before them, nor where the cgroup counts late.
+    const bool recount = changes.faults > 0 && Clock::now() - now > one_instant;
+    if (recount || node_.fault_lag > Bytes{}) end.node_huge_faults.after = read_node_huge_faults();
 
     bool explained = true;
     MemoryReading& memory = end.memory;
@@ -90,7 +92,11 @@ Bytes Meter::sample(Clock::time_point now) {
         changes.unbacked = {};  // a tmpfs file counts only as far as it is mapped
     }
 
-    note_processes(changes, evidence_.add(start, end, tree_, changes));
+    Sample recounted = end;
+    if (recount && cgroup_ && counts_huge_faults_) {
+        keep_larger(recounted.memory.huge_faults, cgroup_->read_huge_faults());
+    }
+    note_processes(changes, evidence_.add(start, recounted, tree_, changes));
     kills_.add(changes);
     estimator_.add(end, std::nullopt, {.exits_heard = explained});
     timeline_.add(estimator_.now());

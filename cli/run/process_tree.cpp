@@ -32,6 +32,7 @@ std::optional<ProcessReading> parse_stat(std::string_view text) {
     ProcessReading reading;
     reading.name = text.substr(open + 1, close - open - 1);
     reading.running = fields[0] == "R";
+    reading.parent = static_cast<pid_t>(field(4));
     reading.only_forked = (field(9) & fork_no_exec) != 0;
     reading.faults = field(10);
     reading.reaped_faults = field(11);
@@ -55,11 +56,16 @@ void add_status(ProcessReading& reading, std::string_view text) {
 }
 
 // Missing once the process has been reaped. The faults are read after the sizes, so that they
-// cover all that the sizes show.
+// cover all that the sizes show. If that took long, the sizes may no longer show what the faults
+// did, and are read again.
 std::optional<ProcessReading> read_process(Process& process) {
-    const std::string status = process.status.read().value_or("");
+    const Clock::time_point began = Clock::now();
+    std::string status = process.status.read().value_or("");
     auto reading = parse_stat(process.stat.read().value_or(""));
     if (!reading) return std::nullopt;
+    if (reading->faults != process.now.faults && Clock::now() - began > one_instant) {
+        status = process.status.read().value_or("");
+    }
     add_status(*reading, status);
 
     // If the first thread has left before the others, only they show the memory.
@@ -96,12 +102,18 @@ Process::Process(pid_t id, bool is_descendant)
     if (clockid_t clock = 0; clock_getcpuclockid(id, &clock) == 0) cpu_clock = clock;
 }
 
-// A child that goes just after its parent was read shows in the parent one update later. One that
+// A child that another process has just adopted can show in that one an update late. One that
 // nobody waits for never does, so nothing is expected for longer than that.
 std::uint64_t ProcessTree::Reaped::news_in(std::uint64_t jump) {
     const std::uint64_t rest = rise(overdue_, jump);
     overdue_ = rise(rest, expected_);
     return rise(std::exchange(expected_, 0), rest);
+}
+
+void ProcessTree::Jumps::add(const ProcessReading& before, const ProcessReading& now) {
+    reaped_faults += rise(before.reaped_faults, now.reaped_faults);
+    io = io + (now.io - before.io);
+    written_to_disk += now.written_to_disk - before.written_to_disk;
 }
 
 // The cgroup's list can have a new process before we read its parent's list of children.
@@ -143,7 +155,9 @@ void ProcessTree::add_children(Process& parent) {
         const std::string threads = proc_path(parent.pid, "task/");
         for (const auto& name : names_in(threads)) listed += text_of(threads + name + "/children");
     }
-    for (const pid_t child : parse_pids(listed)) add(child, parent.descendant);
+    for (const pid_t child : parse_pids(listed)) {
+        add(child, parent.descendant).now.parent = parent.pid;
+    }
 }
 
 void ProcessTree::forget(const Process& process, TreeChanges& changes) {
@@ -158,11 +172,24 @@ void ProcessTree::forget(const Process& process, TreeChanges& changes) {
     roots_.erase(process.pid);
 }
 
+// A parent is read before its children, and may have reaped one in between. That child's last
+// faults and writes must count now: the next update no longer has the memory that they added to.
+void ProcessTree::reread_parent(pid_t pid, Jumps& jumps) {
+    const auto found = by_pid_.find(pid);
+    if (found == by_pid_.end() || pid == getpid()) return;
+    Process& parent = *found->second;
+    const auto reading = read_process(parent);
+    if (!reading) return;
+    jumps.add(parent.now, *reading);
+    parent.now.reaped_faults = reading->reaped_faults;
+    parent.now.io = reading->io;
+    parent.now.written_to_disk = reading->written_to_disk;
+}
+
 TreeChanges ProcessTree::update(Clock::time_point now) {
     TreeChanges changes;
-    std::uint64_t reaped_faults = 0;
-    IoCounts io;
-    Bytes to_disk;
+    Jumps jumps;
+    std::unordered_set<pid_t> parents_of_gone;
     for (auto process = processes_.begin(); process != processes_.end();) {
         const bool root = roots_.contains(process->pid);
         process->before = process->now;
@@ -173,6 +200,7 @@ TreeChanges ProcessTree::update(Clock::time_point now) {
         }
         auto reading = read_process(*process);
         if (!reading) {
+            parents_of_gone.insert(process->now.parent);
             forget(*process, changes);
             process = processes_.erase(process);
             continue;
@@ -180,9 +208,7 @@ TreeChanges ProcessTree::update(Clock::time_point now) {
 
         const ProcessReading& before = process->before;
         const std::uint64_t faults = rise(before.faults, reading->faults);
-        reaped_faults += rise(before.reaped_faults, reading->reaped_faults);
-        io = io + (reading->io - before.io);
-        to_disk += reading->written_to_disk - before.written_to_disk;
+        jumps.add(before, *reading);
         changes.faults += faults;
         changes.started_any = changes.started_any || (reading->has_memory && !before.has_memory);
         if (!reading->has_memory) changes.unseen_faults += faults;
@@ -197,12 +223,14 @@ TreeChanges ProcessTree::update(Clock::time_point now) {
         ++process;
     }
 
-    const std::uint64_t unseen = faults_.news_in(reaped_faults);
+    for (const pid_t parent : parents_of_gone) reread_parent(parent, jumps);
+
+    const std::uint64_t unseen = faults_.news_in(jumps.reaped_faults);
     changes.faults += unseen;
     changes.unseen_faults += unseen;
-    changes.read = {read_.news_in(io.read.count)};
-    changes.unbacked =
-        Bytes{written_.news_in(io.written.count)} - Bytes{written_to_disk_.news_in(to_disk.count)};
+    changes.read = {read_.news_in(jumps.io.read.count)};
+    changes.unbacked = Bytes{written_.news_in(jumps.io.written.count)} -
+                       Bytes{written_to_disk_.news_in(jumps.written_to_disk.count)};
     return changes;
 }
 

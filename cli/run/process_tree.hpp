@@ -11,9 +11,14 @@
 
 namespace highwater::run {
 
+// Readings that are this close agree to a few MiB. If they are further apart, as when we lost the
+// CPU, the top of a spike can have come and gone between them.
+constexpr Microseconds one_instant = 200us;
+
 // One look at a process's stat, status and io. The sizes are of what is resident.
 struct ProcessReading {
     std::string name;  // any bytes
+    pid_t parent = 0;
     bool running = false;
     bool only_forked = false;  // it has not run a program of its own
     std::uint64_t threads = 0;
@@ -111,7 +116,17 @@ private:
         std::uint64_t overdue_ = 0;  // from the update before
     };
 
+    // How far the counters that take in a reaped child's have risen, over all processes.
+    struct Jumps {
+        std::uint64_t reaped_faults = 0;
+        IoCounts io;
+        Bytes written_to_disk;
+
+        void add(const ProcessReading& before, const ProcessReading& now);
+    };
+
     Process& add(pid_t pid, bool descendant);
+    void reread_parent(pid_t pid, Jumps& jumps);
     void add_children(Process& parent);
     void forget(const Process& process, TreeChanges& changes);
 

@@ -1,10 +1,13 @@
 #include "cli/run/process_tree.hpp"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "tests/unit/catch.hpp"
 
@@ -32,4 +35,48 @@ TEST_CASE("a child is a descendant even if the cgroup's list had it first") {
     };
     CHECK(is_descendant(child));
     CHECK_FALSE(is_descendant(getppid()));
+}
+
+TEST_CASE("the last faults of a child count at once, though its parent had its turn before") {
+    enum class Stage : std::uint8_t { spinning, faulting, reaped };
+    constexpr std::uint64_t faults = 400;
+    void* const page =
+        mmap(nullptr, pages(1).count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);
+    const std::atomic_ref stage(*static_cast<Stage*>(page));
+
+    const pid_t parent = fork();
+    REQUIRE(parent >= 0);
+    if (parent == 0) {
+        if (fork() == 0) {
+            while (stage == Stage::spinning) std::this_thread::yield();
+            for (std::uint64_t fault = 0; fault < faults; ++fault) {
+                munmap(
+                    mmap(nullptr, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+                    1);
+            }
+            _exit(0);
+        }
+        wait(nullptr);
+        stage = Stage::reaped;
+        pause();
+        _exit(0);
+    }
+
+    run::ProcessTree tree;
+    tree.add_root(parent);
+    while (tree.processes().size() < 2 || tree.processes().front().now.running)
+        tree.update(Clock::now());
+
+    // Without a call of any_ran(), the parent still seems to be asleep.
+    stage = Stage::faulting;
+    while (stage != Stage::reaped) std::this_thread::yield();
+    tree.processes().back().now.running = true;
+    const run::TreeChanges changes = tree.update(Clock::now());
+    kill(parent, SIGKILL);
+    waitpid(parent, nullptr, 0);
+    munmap(page, pages(1).count);
+
+    CHECK(changes.ended.size() == 1);
+    CHECK(changes.unseen_faults >= faults);
 }
