@@ -21,6 +21,9 @@ def _burn(words: str, need: int, options: str = "") -> HardCase:
     return HardCase(f"exec burn {words}".replace("FILE", FILE), need, options)
 
 
+_SRUN = 4
+"""MiB that srun itself needs, in the batch step."""
+
 HARD_CASES = {
     "spike-in-full-cache": _burn(
         "hold 30 write FILE 250 sleep 2 spike 130 sleep 1", 160, "--mem=220"
@@ -33,10 +36,12 @@ HARD_CASES = {
         "hold 30 sleep 2 fork 1 { write FILE 200 } spike 130 wait sleep 1", 160
     ),
     "ranks-take-turns": HardCase(
-        "srun burn rank 0 { spike 130 ready freed } rank 1 { await freed spike 130 }", 130, "-n2"
+        "srun burn rank 0 { spike 130 ready freed } rank 1 { await freed spike 130 }",
+        130 + _SRUN,
+        "-n2",
     ),
     "tmpfs-for-the-next-step": HardCase(
-        "srun burn write /dev/shm/$SLURM_JOB_ID 80; srun burn spike 80", 160
+        "srun burn write /dev/shm/$SLURM_JOB_ID 80; srun burn spike 80", 160 + _SRUN
     ),
 }
 
