@@ -52,6 +52,8 @@ void add_pss(ProcessTotals& totals, const std::optional<ProportionalSize>& pss) 
     totals.pss_files = sum_if_known(totals.pss_files, pss ? pss->files : std::nullopt);
     totals.pss_shared = sum_if_known(totals.pss_shared, pss ? pss->shared : std::nullopt);
     totals.pss_anonymous = sum_if_known(totals.pss_anonymous, pss ? pss->anonymous : std::nullopt);
+    totals.lazily_freed =
+        sum_if_known(totals.lazily_freed, pss ? std::optional(pss->lazily_freed) : std::nullopt);
 }
 
 void keep_largest(std::vector<ProcessRecord>& processes) {
@@ -115,9 +117,10 @@ ScanReply Scanner::scan(const ScanRequest& request) {
             TargetScan& fresh = reply.targets.emplace_back();
             fresh.task = target.task;
             ProcessTotals& sums = fresh.totals;
-            if (request.pss)
-                sums.pss = sums.pss_files = sums.pss_shared = sums.pss_anonymous = sums.needed =
-                    Bytes{};
+            if (request.pss) {
+                sums.pss = sums.pss_files = sums.pss_shared = sums.pss_anonymous = Bytes{};
+                sums.lazily_freed = sums.needed = Bytes{};
+            }
         }
         TargetScan& scanned = reply.targets.back();
         for (const pid_t pid : processes_of(target)) {

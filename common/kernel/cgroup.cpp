@@ -13,7 +13,7 @@ namespace highwater {
 // Adding up the lists needs one file, read at one instant. Subtracting the cache from the total
 // would need two, and a job can write a lot of cache between two reads.
 Result<MemoryReading> parse_lru_lists(const Counters& stat, const std::string& prefix,
-                                      std::string_view anonymous_key) {
+                                      std::string_view anonymous_key, std::string_view files_key) {
     const auto list = [&](const char* name) { return stat.bytes(prefix + name); };
     const auto active = list("active_anon");
     const auto inactive = list("inactive_anon");
@@ -36,10 +36,15 @@ Result<MemoryReading> parse_lru_lists(const Counters& stat, const std::string& p
     if (!mapped) return reading;
 
     // Anonymous memory that is mapped but not on its lists was moved to the file list by MADV_FREE.
-    // What is on them but not mapped is the freed part of huge pages. Less than one huge page of
-    // either is only the lag between the counters.
+    // Whatever else is there and is no file was moved there too, and has been unmapped since. What
+    // is on the anonymous lists but not mapped is the freed part of huge pages. Less than one huge
+    // page of any of these is only the lag between the counters.
     const auto beyond_lag = [](Bytes size) { return size >= huge_pages(1) ? size : Bytes{}; };
     reading.lazily_freed = beyond_lag(std::min(*mapped - held.anonymous, held.cache));
+    if (const auto files = stat.bytes(files_key)) {
+        reading.unmapped_lazily_freed =
+            beyond_lag(held.cache - (*files - held.shared) - reading.lazily_freed);
+    }
     reading.unmapped_huge = beyond_lag(held.anonymous - *mapped - reading.swap_cache);
     held.anonymous = held.anonymous - reading.unmapped_huge;
     held.cache += reading.unmapped_huge;

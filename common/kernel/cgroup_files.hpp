@@ -15,7 +15,7 @@ Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged);
 
 // The kinds that sit on the kernel's LRU lists. v1 puts "total_" before each key.
 Result<MemoryReading> parse_lru_lists(const Counters& stat, const std::string& prefix,
-                                      std::string_view anonymous_key);
+                                      std::string_view anonymous_key, std::string_view files_key);
 
 // memory.max or memory.limit_in_bytes.
 std::optional<Limit> parse_limit(std::string_view text);

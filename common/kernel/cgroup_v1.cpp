@@ -90,7 +90,7 @@ private:
 }  // namespace
 
 Result<MemoryReading> parse_stat_v1(const Counters& stat, Bytes kernel) {
-    const auto lists = parse_lru_lists(stat, "total_", "total_rss");
+    const auto lists = parse_lru_lists(stat, "total_", "total_rss", "total_cache");
     if (!lists) return fail(lists.error());
 
     // A cached page of 4 KiB can bring a buffer head of 104 bytes and 9 bytes of index, both

@@ -106,7 +106,7 @@ private:
 }  // namespace
 
 Result<MemoryReading> parse_stat_v2(const Counters& stat, Bytes charged) {
-    const auto lists = parse_lru_lists(stat, "", "anon");
+    const auto lists = parse_lru_lists(stat, "", "anon", "file");
     if (!lists) return fail(lists.error());
 
     // Linux 5.18 added the sum of all kernel memory. Before, pipe buffers and the like show only

@@ -82,9 +82,12 @@ std::optional<ProportionalSize> parse_smaps_rollup(std::string_view text) {
     auto anonymous = sizes.bytes("Pss_Anon");
     if (!anonymous) anonymous = std::min(all, sizes.bytes("Anonymous"));
     return ProportionalSize{
-        *all, *all - files.value_or(Bytes{}) - lazily_freed + sizes.total({"SwapPss"}), files,
+        *all,
+        *all - files.value_or(Bytes{}) - lazily_freed + sizes.total({"SwapPss"}),
+        files,
         anonymous ? std::optional(*anonymous - lazily_freed) : std::nullopt,
-        sizes.bytes("Pss_Shmem")};
+        sizes.bytes("Pss_Shmem"),
+        lazily_freed};
 }
 
 std::vector<pid_t> parse_pids(std::string_view text) {

@@ -43,6 +43,7 @@ struct ProportionalSize {
     std::optional<Bytes> files;
     std::optional<Bytes> anonymous;  // less what is still lazily freed
     std::optional<Bytes> shared;
+    Bytes lazily_freed;
 };
 
 std::optional<ProcessStat> parse_process_stat(std::string_view text);

@@ -25,6 +25,13 @@ Moment reusing(Moment moment, Bytes reused) {
     return moment;
 }
 
+// The same, as far as the high bound leaves room.
+Measured with_reuse(Measured measured, Bytes reused) {
+    const Bytes room = measured.high - measured.top.held.need();
+    measured.top = reusing(measured.top, std::min(reused, room));
+    return measured;
+}
+
 bool is_above(Bytes level, Bytes other) { return level > other && !same_level(level, other); }
 
 // All that the peak counter leaves room for. Nothing, on a kernel that has no such counter.
@@ -95,25 +102,29 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
     const Bytes scanned_level =
         doubtful > Bytes{} ? scanned_level_ : std::max(scanned_before, scanned_level_);
 
-    const Measured seen = with_reuse(gap.at_samples());
+    const Measured seen = with_reuse(gap.at_samples(), reused_);
     keep_highest(sampled_, seen);
 
     // Whether it was freed before the scan or after, it was needed at the scan.
-    const Bytes needed_at_scan = std::min(doubtful, seen.high - seen.top.held.need());
-    keep_highest(sampled_, {reusing(seen.top, needed_at_scan), {}, {}});
+    keep_highest(sampled_, with_reuse(seen, doubtful));
     note_unscanned(seen, scanned_level);
 
     // No scan can see a spike that is over, so lazily freed memory counts as reused during one.
     const Bytes lazy_before = latest_.memory.lazily_freed;
     const bool spiked =
         is_above(gap.all_growth() + lazy_before, std::max(seen.mapped, scanned_level));
-    const Ceilings ceilings =
+    Ceilings ceilings =
         context.step_was_idle ? Ceilings{} : gap.ceilings(spiked ? lazy_before : reused_);
+    if (context.step_took_nothing) ceilings.by_faults = ceilings.beside_cache = {};
     Update update{gap.movement(), std::nullopt};
 
+    const Bytes freed_late = std::exchange(perhaps_freed_late_, {});
     if (probe && probe->peaks) {
         const Bytes lazily_freed = probe->lazily_freed - lazily_freed_;
-        Measured top = with_reuse(gap.by_probe(*probe->peaks, lazily_freed));
+        Measured top = with_reuse(gap.by_probe(*probe->peaks, lazily_freed + freed_late), reused_);
+
+        // The probe is read after memory.stat, so some of that may belong to the next gap.
+        perhaps_freed_late_ = std::min(lazily_freed, sample.memory.held.anonymous);
 
         // A large folio can be locked and yet stay on the file lists, until reclaim comes to it.
         const Breakdown& held = top.top.held;
@@ -159,15 +170,19 @@ void Estimator::check_probe(const MemoryReading& now) {
 // memory that was written again, or that had not been freed yet. Returns the part that may be
 // either, which is left for the next scan to judge.
 Bytes Estimator::note_reuse(const MemoryReading& now, const Context& context) {
-    const auto scanned = std::exchange(scanned_anonymous_, std::nullopt);
-    if (!scanned) return {};
+    const auto scan = std::exchange(scan_, std::nullopt);
+    if (!scan) return {};
     const MemoryReading& before = latest_.memory;
-    const Bytes found = std::min(*scanned - std::max(before.held.anonymous, now.held.anonymous),
-                                 std::max(before.lazily_freed, now.lazily_freed));
+    const Bytes found =
+        std::min(scan->anonymous - std::max(before.held.anonymous, now.held.anonymous),
+                 std::max(before.lazily_freed, now.lazily_freed));
 
+    // It says nothing of memory that was mapped after it, or unmapped before it.
     const auto mapped = [&](const MemoryReading& at) {
-        const Bytes grown_since = at.held.anonymous - *scanned;
-        return at.held.need() + at.lazily_freed - grown_since;
+        const Bytes grown_since = at.held.anonymous - scan->anonymous;
+        const Bytes met =
+            scan->anonymous - at.held.anonymous + scan->lazily_freed.value_or(at.lazily_freed);
+        return at.held.need() + std::min(at.lazily_freed, met) - grown_since;
     };
     const Bytes level = std::max(mapped(before), mapped(now));
 
@@ -190,12 +205,6 @@ void Estimator::note_unscanned(const Measured& measured, Bytes scanned_level) {
     if (!unscanned_ || measured.mapped > unscanned_->held.need()) {
         unscanned_ = reusing(measured.top, lazily_freed);
     }
-}
-
-Measured Estimator::with_reuse(Measured measured) const {
-    const Bytes room = measured.high - measured.top.held.need();
-    measured.top = reusing(measured.top, std::min(reused_, room));
-    return measured;
 }
 
 void Estimator::ignore_marks() { without_marks_.extend(std::exchange(with_marks_, {})); }
@@ -226,10 +235,10 @@ MeasuredBy Estimator::measured_by() const {
 
 Moment Estimator::now() const {
     // An exiting process's pages are unmapped a moment before they are freed, and meanwhile look
-    // like the freed parts of huge pages. Neither is page cache to the job's owner.
+    // like the freed parts of huge pages. None of this is page cache to the job's owner.
     Breakdown held = latest_.memory.held;
-    held.cache = held.cache - latest_.memory.unmapped_huge;
-    return with_reuse({{latest_.wall, held}, {}, held.need() + latest_.memory.lazily_freed}).top;
+    held.cache = held.cache - latest_.memory.unmapped_huge - latest_.memory.unmapped_lazily_freed;
+    return reusing({latest_.wall, held}, std::min(reused_, latest_.memory.lazily_freed));
 }
 
 }  // namespace highwater

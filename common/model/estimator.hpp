@@ -30,6 +30,10 @@ public:
         // For a job: our step did nothing, so whichever step did accounts for the gap.
         bool step_was_idle = false;
 
+        // For a job: our step at most gave memory back. The gap's page faults are then another
+        // step's, which has its own samples of them, and many are its slurmstepd's.
+        bool step_took_nothing = false;
+
         // For a job: our step has no lazily freed memory in doubt. Another step's is for that
         // step to judge, as only it can scan its processes.
         bool step_is_scanned = false;
@@ -46,8 +50,12 @@ public:
     Update add(const Sample& sample, const std::optional<ProbeReading>& probe,
                const Context& context);
 
-    // What the page tables showed just now: anonymous memory, less what is still lazily freed.
-    void note_anonymous(Bytes anonymous) { scanned_anonymous_ = anonymous; }
+    // What the page tables showed just now.
+    struct Scan {
+        Bytes anonymous;  // less what is still lazily freed
+        std::optional<Bytes> lazily_freed;
+    };
+    void note_scan(const Scan& scan) { scan_ = scan; }
 
     // Whether more has been mapped beside lazily freed memory than any scan has seen.
     [[nodiscard]] bool awaits_scan() const { return unscanned_.has_value(); }
@@ -74,7 +82,6 @@ private:
     void check_probe(const MemoryReading& now);
     Bytes note_reuse(const MemoryReading& now, const Context& context);
     void note_unscanned(const Measured& measured, Bytes scanned_level);
-    [[nodiscard]] Measured with_reuse(Measured measured) const;
 
     NodeTraits node_;
     Sample latest_;
@@ -90,10 +97,11 @@ private:
     std::uint64_t probed_gaps_ = 0;
     Bytes highest_on_lists_;
     Bytes lazily_freed_;
+    Bytes perhaps_freed_late_;  // counted in that, but still anonymous in the latest sample
     bool probe_disagrees_ = false;
     bool probe_agrees_ = false;
 
-    std::optional<Bytes> scanned_anonymous_;
+    std::optional<Scan> scan_;
     Reuse at_last_scan_;
     Bytes reused_;  // lazily freed, and then found to have been written again
 

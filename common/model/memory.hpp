@@ -54,10 +54,11 @@ struct MemoryReading {
     Bytes mapped;  // the cache and shared memory that processes have mapped
     Bytes dirty;   // the cache that is dirty or under writeback
 
-    // These three are parts of `held.cache`.
+    // These four are parts of `held.cache`.
     Bytes reclaimable_slab;
     Bytes lazily_freed;   // given up with MADV_FREE, though it may have been written again since
     Bytes unmapped_huge;  // the freed parts of huge pages, which the kernel splits off on demand
+    Bytes unmapped_lazily_freed;  // no longer mapped, but not yet freed: a process is exiting
 
     Bytes swap_cache;  // in memory and in swap at once, and counted as memory
     Bytes zswap;       // the compressed pages, which are in `charged` but count only as swap

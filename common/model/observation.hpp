@@ -120,6 +120,7 @@ struct TaskProcesses {
 
     // Anonymous memory less what is still lazily freed, if every process's page tables were read.
     std::optional<Bytes> anonymous;
+    std::optional<Bytes> lazily_freed = std::nullopt;  // the part that was left out
 };
 
 // The step's living processes.

@@ -24,10 +24,11 @@ struct ProcessTotals {
     Bytes address_space;
     bool heap_follows_limit = false;  // for any of them
 
-    std::optional<Bytes> pss;  // only if every process was read, as are the next three
+    std::optional<Bytes> pss;  // only if every process was read, as are the next four
     std::optional<Bytes> pss_files;
     std::optional<Bytes> pss_shared;
     std::optional<Bytes> pss_anonymous;  // less what is still lazily freed
+    std::optional<Bytes> lazily_freed;
     std::optional<Bytes> needed;  // from PSS, or for a process too large, from its cheap counters
     bool complete = true;         // no process was avoided
 };

@@ -148,8 +148,7 @@ void StepModel::take(const CgroupSample& sample) {
     if (update.measured_top) step_history_.timeline.add(*update.measured_top);
     step_history_.timeline.add({sample.wall, step_.estimator.now().held});
 
-    update.moved += distance(need_before, latest_step().held.need());
-    take_job(sample, update);
+    take_job(sample, update, distance(need_before, latest_step().held.need()));
 
     if (step_.estimator.probe_disagrees()) {
         probe_was_wrong_ = true;
@@ -157,15 +156,17 @@ void StepModel::take(const CgroupSample& sample) {
     }
 }
 
-void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in_step) {
+void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in_step,
+                         Bytes step_changed_by) {
     if (sample.job) {
-        const bool idle = in_step.moved < mib(1);
+        const bool idle = in_step.moved + step_changed_by < mib(1);
         const Sample rest =
             rest_of_job(step_.estimator.latest(), sample.job->memory, latest_step());
         if (!idle) keep_larger(most_in_rest_, Gap(latest_rest_, rest, node_).all_growth());
         latest_rest_ = rest;
         const auto update = job_.add(sample, *sample.job,
                                      {.step_was_idle = idle,
+                                      .step_took_nothing = in_step.moved < mib(1),
                                       .step_is_scanned = !step_.estimator.awaits_scan(),
                                       .reuse_in_step = step_.estimator.reuse_at_last_scan()});
         job_history_.add(*sample.job);
@@ -201,16 +202,23 @@ void StepModel::take(const ProcessSample& sample) {
     }
 
     std::optional<Bytes> in_step = sample.tasks.empty() ? std::nullopt : std::optional(Bytes{});
+    std::optional<Bytes> lazily_freed = Bytes{};
     for (const TaskProcesses& task : sample.tasks) {
         in_step = sum_if_known(in_step, task.anonymous);
+        lazily_freed = sum_if_known(lazily_freed, task.lazily_freed);
         if (task.anonymous && task.task < tasks_.size() && tasks_[task.task]) {
-            tasks_[task.task]->estimator.note_anonymous(*task.anonymous);
+            tasks_[task.task]->estimator.note_scan({*task.anonymous, task.lazily_freed});
         }
     }
     if (in_step) {
-        step_.estimator.note_anonymous(*in_step);
-        const Bytes in_other_steps = latest_job().held.anonymous - latest_step().held.anonymous;
-        job_.estimator.note_anonymous(*in_step + in_other_steps);
+        step_.estimator.note_scan({*in_step, lazily_freed});
+
+        // The job's other steps are taken to be as the last sample saw them.
+        const MemoryReading& job = latest_job();
+        const MemoryReading& step = latest_step();
+        job_.estimator.note_scan(
+            {*in_step + (job.held.anonymous - step.held.anonymous),
+             sum_if_known(lazily_freed, std::optional(job.lazily_freed - step.lazily_freed))});
     }
     ++version_;
 }

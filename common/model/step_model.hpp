@@ -100,7 +100,8 @@ private:
     void take(const ProcessSample& sample);
     void take(const Ended& ending);
     void take(const TaskMoved& moved);
-    void take_job(const CgroupSample& sample, const Estimator::Update& in_step);
+    void take_job(const CgroupSample& sample, const Estimator::Update& in_step,
+                  Bytes step_changed_by);
     void for_each_cgroup(void (*visit)(Tracked&));
     [[nodiscard]] ProcessEvidence job_processes() const;
     [[nodiscard]] Bytes change_unseen_by_tasks(const CgroupSample& sample) const;

@@ -22,7 +22,8 @@ using nlohmann::json;
 TRACE_MEMBERS(Breakdown, anonymous, shared, locked, kernel, swap, cache)
 TRACE_MEMBERS(MemoryReading, held, charged, drift, mapped, dirty, reclaimable_slab, lazily_freed,
               unmapped_huge, swap_cache, kernel_maybe_cache, cache_maybe_kernel, peak, recent_peak,
-              faults, major_faults, huge_faults, evicted, uncharges, refaulted, zswap, swap_peak)
+              faults, major_faults, huge_faults, evicted, uncharges, refaulted, zswap, swap_peak,
+              unmapped_lazily_freed)
 TRACE_MEMBERS(PeakProcess, pid, name, command, size)
 TRACE_MEMBERS(ProcessMarks, pid, name, peak, files, unbacked, address_space)
 TRACE_MEMBERS(ProbePeaks, time, held, unevictable, swap, cache, uncached, charged, process)
@@ -38,7 +39,7 @@ TRACE_MEMBERS(StepStart, time, wall, node, node_huge_faults, tasks, job)
 TRACE_MEMBERS(TaskReading, task, cgroup)
 TRACE_MEMBERS(CgroupSample, time, wall, step, job, tasks, every_task, node_huge_faults, exits)
 TRACE_MEMBERS(StepdSample, time, count, held)
-TRACE_MEMBERS(TaskProcesses, task, marks, anonymous)
+TRACE_MEMBERS(TaskProcesses, task, marks, anonymous, lazily_freed)
 TRACE_MEMBERS(ProcessSample, wall, tasks, largest, exits)
 TRACE_MEMBERS(Ended, task, left_processes)
 TRACE_MEMBERS(TaskMoved, task)

@@ -214,8 +214,9 @@ ScanRequest CgroupSampler::start_scan() {
 void CgroupSampler::add_scan(const ScanReply& reply, std::optional<Bytes> needed) {
     ProcessSample sample{wall_now(), {}, reply.largest_now.found(), {}};
     for (const TargetScan& target : reply.targets) {
+        const ProcessTotals totals = needed ? target.totals : ProcessTotals{};
         sample.tasks.push_back(
-            {target.task, target.marks, needed ? target.totals.pss_anonymous : std::nullopt});
+            {target.task, target.marks, totals.pss_anonymous, totals.lazily_freed});
     }
     if (exits_) sample.exits = exits_->take();
     observe(std::move(sample));

@@ -116,6 +116,22 @@ TEST_CASE("what is mapped tells lazily freed pages and partly freed huge ones fr
     CHECK(thinned.unmapped_huge == mib(239));
 }
 
+TEST_CASE("the lazily freed pages of a process that is exiting are not taken for files") {
+    // Of 470 MiB on the file lists, 50 are files and 200 are still mapped.
+    const auto stat = [](std::string_view prefix, std::string_view mapped, std::string_view files) {
+        return fmt::format(
+            "{0}{1} {3}\n{0}{2} {4}\n{0}shmem {5}\n{0}active_anon {6}\n{0}inactive_anon 0\n"
+            "{0}active_file 0\n{0}inactive_file {7}\n",
+            prefix, mapped, files, mib(300).count, mib(80).count, mib(30).count, mib(130).count,
+            mib(470).count);
+    };
+    for (const auto& reading : {parse_stat_v1(Counters(stat("total_", "rss", "cache")), {}),
+                                parse_stat_v2(Counters(stat("", "anon", "file")), mib(600))}) {
+        CHECK(reading.value().lazily_freed == mib(200));
+        CHECK(reading.value().unmapped_lazily_freed == mib(220));
+    }
+}
+
 TEST_CASE("a kernel may preempt unless it is known not to") {
     const char* const dynamic = "#1 SMP PREEMPT_DYNAMIC Debian 6.12.117-1\n";
     CHECK_FALSE(kernel_may_preempt("#1 SMP Debian 5.10.226-1\n", ""));

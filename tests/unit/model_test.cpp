@@ -181,6 +181,21 @@ TEST_CASE("only the probe can tell that tools took turns") {
     if (kernel.probe) check_exact(job, 72);
 }
 
+TEST_CASE("a step that only gives memory back leaves the job's page faults to the other steps") {
+    Job job({Counter::none, false});
+    job.touch(20).sample().sample().other_step_faults(90);
+    const auto in_job = [&] { return job.sample().model().job().value().need; };
+    SECTION("but not the high bound") {
+        job.free(10);
+        CHECK(in_job().estimate == mib(20));
+        CHECK(in_job().high == mib(110));
+    }
+    SECTION("while one that took memory may have had it at the same time") {
+        job.spike(10);
+        CHECK(in_job().estimate == mib(120));
+    }
+}
+
 TEST_CASE("without exit records, every fault may have been part of one spike") {
     Job job({any_counter(), false, false});
     check_never_low(job.touch(50).write(600).sample().remove(600).spike(30).spike(90).sample());
@@ -232,6 +247,47 @@ TEST_CASE("memory is lazily freed, reused and given back between two samples") {
     Job job(any_kernel());
     job.write(300).sample().touch(220).free_lazily(220).reuse(220).spike(220).unmap_lazily_freed();
     check_exact(job.sample(), 440);
+}
+
+TEST_CASE("a scan that comes after lazily freed memory was unmapped does not clear it") {
+    Job job(any_kernel());
+    job.touch(220).sample().free_lazily(220).sample().reuse(220).touch(220).read_cgroups(0);
+    check_exact(job.unmap_lazily_freed().scan().sample(), 440);
+    CHECK(job.model().job().value().need.estimate == mib(440));
+}
+
+TEST_CASE("the probe's peak of two processes has all that they lazily freed") {
+    // One process has 320 MiB and the other 300, of which they have lazily freed 220 and 200.
+    const auto holding = [](std::uint64_t anonymous, std::uint64_t lazily_freed) {
+        Sample sample;
+        sample.memory.held.anonymous = mib(anonymous);
+        sample.memory.held.cache = sample.memory.lazily_freed = mib(lazily_freed);
+        sample.memory.faults = 1000;  // any of which may have been a huge one
+        return sample;
+    };
+    const auto probed = [](std::uint64_t anonymous, std::uint64_t lazily_freed) {
+        ProbeReading probe;
+        probe.lazily_freed = mib(420);
+        ProbePeaks& peaks = probe.peaks.emplace();
+        peaks.held = mib(anonymous);
+        peaks.cache = mib(lazily_freed);
+        peaks.charged = peaks.held + peaks.cache;
+        return probe;
+    };
+    Estimator estimator({}, {});
+    Sample after;
+
+    SECTION("if the next sample catches the first as it exits") {
+        after = holding(100, 200);
+        after.memory.held.cache += after.memory.unmapped_lazily_freed = mib(220);
+    }
+    SECTION("if the second did so between the readings of memory.stat and the probe") {
+        estimator.add(holding(300, 220), probed(300, 220), {});
+        after.memory.faults = 2000;
+    }
+    estimator.add(after, probed(200, 420), {});
+    CHECK(estimator.peak({}).need.estimate == mib(620));
+    CHECK(estimator.peak({}).need.high == mib(620));
 }
 
 TEST_CASE("cache is not taken for memory that is lazily freed over and over") {
@@ -290,7 +346,8 @@ TEST_CASE("a peak that went to swap and ended between two samples is within the 
 TEST_CASE("the pages of a process that is exiting do not show as cache") {
     Sample exiting;
     exiting.memory.held.cache = mib(305);
-    exiting.memory.unmapped_huge = mib(300);
+    exiting.memory.unmapped_huge = mib(200);
+    exiting.memory.unmapped_lazily_freed = mib(100);
     CHECK(Estimator(exiting, {}).now().held.cache == mib(5));
 }
 

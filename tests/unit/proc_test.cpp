@@ -90,6 +90,7 @@ TEST_CASE("memory that is still lazily freed is no part of what a process needs"
     const auto size =
         parse_smaps_rollup("Pss: 90 kB\nPss_Anon: 70 kB\nPss_File: 20 kB\nLazyFree: 30 kB\n");
     CHECK(size.value().needed == kib(40));
+    CHECK(size.value().lazily_freed == kib(30));
     CHECK(size.value().anonymous == kib(40));
 }
 

@@ -80,6 +80,10 @@ public:
         while (count-- > 0) exits_.push_back({{++last_pid_, "tool", mib(size), {}, {}}, pid});
         return release(memory_.held.anonymous, all);
     }
+    Job& other_step_faults(std::uint64_t size) {
+        faults_in_other_step_ += mib(size).count / pages(1).count;
+        return *this;
+    }
     Job& neighbour_exits(std::uint64_t size) {
         exits_.push_back({{++last_pid_, "other", mib(size), {}, mib(size)}, pid - 1});
         return *this;
@@ -121,12 +125,13 @@ public:
         touch(touched_between);
         sample.job = {memory_, sample.step->probe};
         sample.job->memory.charged = charged();
+        sample.job->memory.faults += faults_in_other_step_;
         model_.add(sample);
         return *this;
     }
 
     Job& scan() {
-        TaskProcesses task{0, {}, memory_.held.anonymous + reused_};
+        TaskProcesses task{0, {}, memory_.held.anonymous + reused_, memory_.lazily_freed - reused_};
         if (!reads_pss_) task.anonymous.reset();
         if (listening_) task.marks = {marks_};
         model_.add(ProcessSample{{}, {task}, std::nullopt, {}});
@@ -173,6 +178,7 @@ private:
     ProcessMarks marks_{pid, "job", {}, {}, {}};
     std::vector<ExitRecord> exits_;
     pid_t last_pid_ = pid;
+    std::uint64_t faults_in_other_step_ = 0;
     Bytes resident_, reused_, evicted_, peak_, recent_peak_, truth_;
     bool listening_ = false;
     bool blind_ = false;
