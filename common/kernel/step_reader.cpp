@@ -33,9 +33,10 @@ bool CgroupReader::has_changed(const MemoryReading& earlier) {
 }
 
 std::optional<bool> CgroupReader::has_new_oom_event() {
-    const auto before = std::exchange(oom_events_, files_->oom_events());
-    if (!oom_events_) return std::nullopt;
-    return before && oom_events_ > before;
+    const auto events = files_->oom_events();
+    if (!events) return std::nullopt;
+    const auto before = std::exchange(oom_events_, events);
+    return before && events > before;
 }
 
 void CgroupReader::read_cpu() {

@@ -5,6 +5,7 @@
 #include "common/kernel/cgroup_files.hpp"
 #include "common/kernel/node_traits.hpp"
 #include "common/kernel/slurm_cgroups.hpp"
+#include "common/kernel/step_reader.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/seeded.hpp"
 #include "tests/unit/temp_tree.hpp"
@@ -130,6 +131,18 @@ TEST_CASE("the lazily freed pages of a process that is exiting are not taken for
         CHECK(reading.value().lazily_freed == mib(200));
         CHECK(reading.value().unmapped_lazily_freed == mib(220));
     }
+}
+
+TEST_CASE("an OOM event is noticed though a reading of the counts failed just before") {
+    const TempTree tree;
+    tree.write("memory.events", "oom 3\noom_kill 3\n");
+    CgroupReader reader({CgroupVersion::v2, tree.root(), tree.root()}, PeakCounter::leave);
+    CHECK(reader.has_new_oom_event() == false);
+    tree.write("memory.events", "");
+    CHECK_FALSE(reader.has_new_oom_event().has_value());
+    tree.write("memory.events", "oom 4\noom_kill 3\n");
+    CHECK(reader.has_new_oom_event() == true);
+    CHECK(reader.has_new_oom_event() == false);
 }
 
 TEST_CASE("a kernel may preempt unless it is known not to") {
