@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -153,7 +154,10 @@ def pytest_tests(name: str, *arguments: str, **environment: str) -> Tally:
 
     # A test that skips itself has shown nothing. The `guests` marker says where a test belongs.
     bad = {"failure", "error", "skipped"}
-    failures = [case.attrib["name"] for case in cases if bad & {child.tag for child in case}]
+    failures = []
+    for case in cases:
+        if reasons := [child.get("message", "") for child in case if child.tag in bad]:
+            failures.append(f"{case.attrib['name']}: {textwrap.shorten(reasons[0], 300)}")
     return Tally(len(cases) - len(failures), failures)
 
 
