@@ -28,6 +28,10 @@ std::optional<CgroupReading> CgroupReader::read() {
     return CgroupReading{*memory, std::move(probe)};
 }
 
+std::optional<MemoryReading> CgroupReader::peek() {
+    return known(flush_.read(*files_to_peek_at_, latest_));
+}
+
 bool CgroupReader::has_changed(const MemoryReading& earlier) {
     return (probed_ && (leaving_probe_ || probed_->has_news())) || files_->changed_since(earlier);
 }

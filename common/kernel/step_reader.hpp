@@ -22,6 +22,9 @@ public:
 
     std::optional<CgroupReading> read();
 
+    // A look between two readings, which restarts neither the peak counter nor the probe.
+    std::optional<MemoryReading> peek();
+
     // Before a last reading, since no later one would show what it missed.
     void flush_stat() const { flush_.force(); }
 
@@ -46,6 +49,7 @@ private:
     std::unique_ptr<Cgroup> files_;
     StatFlush flush_;
     MemoryReading latest_;
+    std::unique_ptr<Cgroup> files_to_peek_at_ = open_cgroup(path_);  // opened on first use
     std::unique_ptr<ProbedCgroup> probed_;
     bool probed_since_last_reading_ = false;
     bool leaving_probe_ = false;

@@ -113,9 +113,11 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
     const Bytes lazy_before = latest_.memory.lazily_freed;
     const bool spiked =
         is_above(gap.all_growth() + lazy_before, std::max(seen.mapped, scanned_level));
-    Ceilings ceilings =
-        context.step_was_idle ? Ceilings{} : gap.ceilings(spiked ? lazy_before : reused_);
-    if (context.step_took_nothing) ceilings.by_faults = ceilings.beside_cache = {};
+    Ceilings ceilings = gap.ceilings(spiked ? lazy_before : reused_);
+    if (context.step_activity == StepActivity::idle) ceilings = {};
+    if (context.step_activity == StepActivity::gave_back) {
+        ceilings.by_faults = ceilings.beside_cache = {};
+    }
     Update update{gap.movement(), std::nullopt};
 
     const Bytes freed_late = std::exchange(perhaps_freed_late_, {});

@@ -23,16 +23,22 @@ public:
         Bytes doubtful;  // freed within the scan's gap, and so perhaps only after the scan
     };
 
+    // What our step did within a gap of its job's.
+    enum class StepActivity {
+        idle,  // so whichever step did something accounts for the gap
+
+        // The gap's page faults are then another step's, which has its own samples of them, and
+        // many are its slurmstepd's. They count only towards the high bound.
+        gave_back,
+
+        took_memory,
+    };
+
     // What is known about a gap besides the cgroup's own readings.
     struct Context {
         bool exits_heard = false;  // every process that ended in it left an exit record
 
-        // For a job: our step did nothing, so whichever step did accounts for the gap.
-        bool step_was_idle = false;
-
-        // For a job: our step at most gave memory back. The gap's page faults are then another
-        // step's, which has its own samples of them, and many are its slurmstepd's.
-        bool step_took_nothing = false;
+        StepActivity step_activity = StepActivity::took_memory;  // for a job
 
         // For a job: our step has no lazily freed memory in doubt. Another step's is for that
         // step to judge, as only it can scan its processes.

@@ -99,6 +99,10 @@ struct CgroupSample {
     WallTime wall;
     std::optional<CgroupReading> step;
     std::optional<CgroupReading> job;  // missing while it has not changed
+
+    // The step once more, after the job, if it had seemed to take no memory.
+    std::optional<MemoryReading> step_again;
+
     std::vector<TaskReading> tasks;
     bool every_task = false;  // that is still running
     NodeHugeFaults node_huge_faults;

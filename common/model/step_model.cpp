@@ -6,6 +6,16 @@
 namespace highwater {
 namespace {
 
+using StepActivity = Estimator::StepActivity;
+
+// A step that does less than this between two samples is taken to have done nothing.
+constexpr Bytes least_activity = mib(1);
+
+StepActivity activity_of(Bytes moved, Bytes need_changed_by) {
+    if (moved >= least_activity) return StepActivity::took_memory;
+    return moved + need_changed_by >= least_activity ? StepActivity::gave_back : StepActivity::idle;
+}
+
 Sample empty_cgroup_at(const StepStart& start) {
     Sample sample{start.time, start.wall, {}, start.node_huge_faults};
     sample.memory.peak = sample.memory.evicted = Bytes{};
@@ -148,7 +158,10 @@ void StepModel::take(const CgroupSample& sample) {
     if (update.measured_top) step_history_.timeline.add(*update.measured_top);
     step_history_.timeline.add({sample.wall, step_.estimator.now().held});
 
-    take_job(sample, update, distance(need_before, latest_step().held.need()));
+    const Bytes moved_since =
+        sample.step_again ? movement_until(sample, *sample.step_again) : Bytes{};
+    take_job(sample, activity_of(update.moved + moved_since,
+                                 distance(need_before, latest_step().held.need())));
 
     if (step_.estimator.probe_disagrees()) {
         probe_was_wrong_ = true;
@@ -156,17 +169,16 @@ void StepModel::take(const CgroupSample& sample) {
     }
 }
 
-void StepModel::take_job(const CgroupSample& sample, const Estimator::Update& in_step,
-                         Bytes step_changed_by) {
+void StepModel::take_job(const CgroupSample& sample, StepActivity in_step) {
     if (sample.job) {
-        const bool idle = in_step.moved + step_changed_by < mib(1);
         const Sample rest =
             rest_of_job(step_.estimator.latest(), sample.job->memory, latest_step());
-        if (!idle) keep_larger(most_in_rest_, Gap(latest_rest_, rest, node_).all_growth());
+        if (in_step != StepActivity::idle) {
+            keep_larger(most_in_rest_, Gap(latest_rest_, rest, node_).all_growth());
+        }
         latest_rest_ = rest;
         const auto update = job_.add(sample, *sample.job,
-                                     {.step_was_idle = idle,
-                                      .step_took_nothing = in_step.moved < mib(1),
+                                     {.step_activity = in_step,
                                       .step_is_scanned = !step_.estimator.awaits_scan(),
                                       .reuse_in_step = step_.estimator.reuse_at_last_scan()});
         job_history_.add(*sample.job);
@@ -242,6 +254,16 @@ void StepModel::take(const TaskMoved& moved) {
 bool StepModel::step_has_changed(const CgroupSample& so_far) const {
     const auto& step = so_far.step;
     return step && (step->memory != latest_step() || (step->probe && step->probe->peaks));
+}
+
+bool StepModel::step_took_nothing(const CgroupSample& so_far) const {
+    return !so_far.step || movement_until(so_far, so_far.step->memory) < least_activity;
+}
+
+// How much went on in the step from its latest sample to this reading.
+Bytes StepModel::movement_until(const CgroupSample& sample, const MemoryReading& step) const {
+    const Sample end{sample.time, sample.wall, step, sample.node_huge_faults};
+    return Gap(step_.estimator.latest(), end, node_).movement();
 }
 
 // What an ending task has given back is no reason to read the others.

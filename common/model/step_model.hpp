@@ -41,6 +41,7 @@ public:
     // What to read next. `so_far` is the sample that is being taken, with the step's reading in it.
 
     [[nodiscard]] bool step_has_changed(const CgroupSample& so_far) const;
+    [[nodiscard]] bool step_took_nothing(const CgroupSample& so_far) const;
     [[nodiscard]] bool tasks_are_due(const CgroupSample& so_far) const;
     [[nodiscard]] bool stepds_are_due(Clock::time_point now) const;
 
@@ -100,8 +101,8 @@ private:
     void take(const ProcessSample& sample);
     void take(const Ended& ending);
     void take(const TaskMoved& moved);
-    void take_job(const CgroupSample& sample, const Estimator::Update& in_step,
-                  Bytes step_changed_by);
+    void take_job(const CgroupSample& sample, Estimator::StepActivity in_step);
+    [[nodiscard]] Bytes movement_until(const CgroupSample& sample, const MemoryReading& step) const;
     void for_each_cgroup(void (*visit)(Tracked&));
     [[nodiscard]] ProcessEvidence job_processes() const;
     [[nodiscard]] Bytes change_unseen_by_tasks(const CgroupSample& sample) const;

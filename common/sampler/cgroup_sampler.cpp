@@ -104,6 +104,12 @@ void CgroupSampler::take_sample(TasksToRead tasks) {
     // A hundred steps can watch one job, so its memory.stat is read only if it will have changed.
     if (changed || reader_.job.has_changed(model_.latest_job())) sample.job = reader_.job.read();
 
+    // A step that took no memory leaves the job's page faults to the other steps. But we may have
+    // lost the CPU between the two readings, and its own faults are then among the job's.
+    if (!probed && sample.job && model_.step_took_nothing(sample)) {
+        sample.step_again = reader_.step.peek();
+    }
+
     if (tasks.ended) read_task(*tasks.ended, sample);
     sample.every_task = tasks.all || model_.tasks_are_due(sample);
     for (std::size_t index = 0; sample.every_task && index < tasks_.size(); ++index) {

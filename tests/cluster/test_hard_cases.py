@@ -10,10 +10,17 @@ from harness.accuracy import WITHOUT_PROBE, Outcome
 from harness.cases import FILE, about
 from harness.cluster import Cluster
 from harness.guests import GUESTS
-from harness.hard_cases import HARD_CASES, KINDS, SLOWED, UNMARKED_PEAKS
+from harness.hard_cases import HARD_CASES, KINDS, SLOWED, SRUN, UNMARKED_PEAKS
 from harness.jobs import Record
 from harness.random_workloads import workload
-from harness.sites import NO_PEAK_COUNTER
+from harness.sites import NO_PEAK_COUNTER, Site
+
+LOSES_THE_CPU = Site(
+    spank="probe=no",
+    environment={
+        "LD_PRELOAD": "/usr/local/lib/stand_in_old_kernel.so:/usr/local/lib/stand_in_lost_cpu.so"
+    },
+)
 
 
 def check_bounds(record: Record, need: int) -> None:
@@ -52,6 +59,21 @@ def test_hard_case_without_the_probe_or_a_peak_counter(cluster: Cluster, name: s
     # those of processes that overlapped. Only a peak counter could tell the two apart.
     check = check_bounds if name == "ranks-take-turns" else check_exact
     check(record, HARD_CASES[name].need)
+
+
+@pytest.mark.guests("22.05-v2")
+@pytest.mark.site(LOSES_THE_CPU)
+def test_a_spike_between_the_readings_of_a_step_and_its_job(cluster: Cluster) -> None:
+    # The sleeps make both steps idle. Writing the file gives slurmstepd a reason to read the job.
+    task = (
+        "exec burn sleep 4 ready /scratch/stall.$PPID ready armed await /scratch/stalled.$PPID "
+        "await written sleep 4 spike 80 delete /scratch/stall.$PPID sleep 4"
+    )
+    job = cluster.sbatch(
+        f"srun bash -c '{task}' & "
+        "burn await armed write /dev/shm/$SLURM_JOB_ID 80 ready written; wait"
+    )
+    check_exact(job.record(), 80 + 80 + SRUN)
 
 
 @pytest.mark.concurrent

@@ -21,7 +21,7 @@ def _burn(words: str, need: int, options: str = "") -> HardCase:
     return HardCase(f"exec burn {words}".replace("FILE", FILE), need, options)
 
 
-_SRUN = 4
+SRUN = 4
 """MiB that srun itself needs, in the batch step."""
 
 HARD_CASES = {
@@ -37,11 +37,11 @@ HARD_CASES = {
     ),
     "ranks-take-turns": HardCase(
         "srun burn rank 0 { spike 130 ready freed } rank 1 { await freed spike 130 }",
-        130 + _SRUN,
+        130 + SRUN,
         "-n2",
     ),
     "tmpfs-for-the-next-step": HardCase(
-        "srun burn write /dev/shm/$SLURM_JOB_ID 80; srun burn spike 80", 160 + _SRUN
+        "srun burn write /dev/shm/$SLURM_JOB_ID 80; srun burn spike 80", 160 + SRUN
     ),
 }
 

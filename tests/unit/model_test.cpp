@@ -196,6 +196,15 @@ TEST_CASE("a step that only gives memory back leaves the job's page faults to th
     }
 }
 
+TEST_CASE("a spike ends between the readings of a step that seemed idle and of its job") {
+    Job job({any_counter(), false});
+    job.earlier_step_left_tmpfs(80).touch(50).sample();
+    if (GENERATE(false, true)) job.touch(10).sample().free(10);
+    const Need need = job.read_cgroups(30, 80).scan().sample().model().job().value().need;
+    CHECK(need.estimate == mib(160));
+    CHECK(need.high >= mib(160));
+}
+
 TEST_CASE("without exit records, every fault may have been part of one spike") {
     Job job({any_counter(), false, false});
     check_never_low(job.touch(50).write(600).sample().remove(600).spike(30).spike(90).sample());

@@ -84,6 +84,10 @@ public:
         faults_in_other_step_ += mib(size).count / pages(1).count;
         return *this;
     }
+    Job& earlier_step_left_tmpfs(std::uint64_t size) {
+        shared_in_other_step_ = mib(size);
+        return *this;
+    }
     Job& neighbour_exits(std::uint64_t size) {
         exits_.push_back({{++last_pid_, "other", mib(size), {}, mib(size)}, pid - 1});
         return *this;
@@ -105,8 +109,9 @@ public:
     // A sample of the cgroup, and then a scan of the process.
     Job& sample() { return read_cgroups(0).scan(); }
 
-    // The job's cgroup is read after the step's, and the process touches so much in between.
-    Job& read_cgroups(std::uint64_t touched_between) {
+    // The job's cgroup is read after the step's, and the process touches and frees so much in
+    // between.
+    Job& read_cgroups(std::uint64_t touched_between, std::uint64_t freed_between = 0) {
         memory_.charged = charged();
         memory_.huge_faults = 0;
         memory_.evicted = evicted_;
@@ -123,9 +128,16 @@ public:
         if (auto exits = std::exchange(exits_, {}); listening_) sample.exits = std::move(exits);
 
         touch(touched_between);
+        if (freed_between > 0) free(freed_between);
+        memory_.charged = charged();
+        if (kernel_.peak != Counter::none) memory_.peak = peak_;
         sample.job = {memory_, sample.step->probe};
-        sample.job->memory.charged = charged();
         sample.job->memory.faults += faults_in_other_step_;
+        sample.job->memory.held.shared += shared_in_other_step_;
+        sample.job->memory.charged += shared_in_other_step_;
+        if (memory_.peak) sample.job->memory.peak = peak_ + shared_in_other_step_;
+        sample.job->memory.recent_peak.reset();  // no step restarts the job's counter
+        if (!sample.step->probe && model_.step_took_nothing(sample)) sample.step_again = memory_;
         model_.add(sample);
         return *this;
     }
@@ -179,6 +191,7 @@ private:
     std::vector<ExitRecord> exits_;
     pid_t last_pid_ = pid;
     std::uint64_t faults_in_other_step_ = 0;
+    Bytes shared_in_other_step_;
     Bytes resident_, reused_, evicted_, peak_, recent_peak_, truth_;
     bool listening_ = false;
     bool blind_ = false;
