@@ -115,7 +115,7 @@ Estimator::Update Estimator::add(const Sample& sample, const std::optional<Probe
         is_above(gap.all_growth() + lazy_before, std::max(seen.mapped, scanned_level));
     Ceilings ceilings = gap.ceilings(spiked ? lazy_before : reused_);
     if (context.step_activity == StepActivity::idle) ceilings = {};
-    if (context.step_activity == StepActivity::gave_back) {
+    if (context.step_activity == StepActivity::bystander) {
         ceilings.by_faults = ceilings.beside_cache = {};
     }
     Update update{gap.movement(), std::nullopt};

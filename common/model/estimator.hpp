@@ -27,9 +27,10 @@ public:
     enum class StepActivity {
         idle,  // so whichever step did something accounts for the gap
 
-        // The gap's page faults are then another step's, which has its own samples of them, and
-        // many are its slurmstepd's. They count only towards the high bound.
-        gave_back,
+        // It gave memory back, or took little. The gap's page faults are then another step's, which
+        // has its own samples of them, and many are its slurmstepd's. They count only towards the
+        // high bound.
+        bystander,
 
         took_memory,
     };

@@ -100,7 +100,7 @@ struct CgroupSample {
     std::optional<CgroupReading> step;
     std::optional<CgroupReading> job;  // missing while it has not changed
 
-    // The step once more, after the job, if it had seemed to take no memory.
+    // The step once more, after the job, if it had seemed to take little or no memory.
     std::optional<MemoryReading> step_again;
 
     std::vector<TaskReading> tasks;

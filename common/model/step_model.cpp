@@ -8,14 +8,6 @@ namespace {
 
 using StepActivity = Estimator::StepActivity;
 
-// A step that does less than this between two samples is taken to have done nothing.
-constexpr Bytes least_activity = mib(1);
-
-StepActivity activity_of(Bytes moved, Bytes need_changed_by) {
-    if (moved >= least_activity) return StepActivity::took_memory;
-    return moved + need_changed_by >= least_activity ? StepActivity::gave_back : StepActivity::idle;
-}
-
 Sample empty_cgroup_at(const StepStart& start) {
     Sample sample{start.time, start.wall, {}, start.node_huge_faults};
     sample.memory.peak = sample.memory.evicted = Bytes{};
@@ -148,7 +140,7 @@ void StepModel::take(const CgroupSample& sample) {
         if (auto& tracked = tasks_.at(task.task)) tracked->add(sample, task.cgroup, {});
     }
 
-    const Bytes need_before = latest_step().held.need();
+    const StepActivity activity = step_activity(sample);
     Estimator::Update update;
     if (sample.step) {
         update = step_.add(sample, *sample.step, {});
@@ -158,10 +150,7 @@ void StepModel::take(const CgroupSample& sample) {
     if (update.measured_top) step_history_.timeline.add(*update.measured_top);
     step_history_.timeline.add({sample.wall, step_.estimator.now().held});
 
-    const Bytes moved_since =
-        sample.step_again ? movement_until(sample, *sample.step_again) : Bytes{};
-    take_job(sample, activity_of(update.moved + moved_since,
-                                 distance(need_before, latest_step().held.need())));
+    take_job(sample, activity);
 
     if (step_.estimator.probe_disagrees()) {
         probe_was_wrong_ = true;
@@ -202,6 +191,7 @@ ProcessEvidence StepModel::job_processes() const {
 void StepModel::take(const StepdSample& sample) {
     if (sample.held.need() > Bytes{}) stepd_ = StepdShare(sample.held);
     job_peak_at_stepd_sample_ = job_.estimator.peak(job_processes()).need.estimate;
+    stepd_count_ = sample.count;
     stepds_due_at_ = sample.time + 200ms * sample.count;
     ++version_;
 }
@@ -256,14 +246,30 @@ bool StepModel::step_has_changed(const CgroupSample& so_far) const {
     return step && (step->memory != latest_step() || (step->probe && step->probe->peaks));
 }
 
-bool StepModel::step_took_nothing(const CgroupSample& so_far) const {
-    return !so_far.step || movement_until(so_far, so_far.step->memory) < least_activity;
+// From the latest sample to this one.
+StepActivity StepModel::step_activity(const CgroupSample& sample) const {
+    const auto movement = [&](const Tracked& cgroup, const MemoryReading& now) {
+        const Sample end{sample.time, sample.wall, now, sample.node_huge_faults};
+        return Gap(cgroup.estimator.latest(), end, node_).movement();
+    };
+    const MemoryReading& step = sample.step ? sample.step->memory : latest_step();
+    Bytes moved = movement(step_, step);
+    if (sample.step_again) keep_larger(moved, movement(step_, *sample.step_again));
+    if (moved + distance(latest_step().held.need(), step.held.need()) < mib(1)) {
+        return StepActivity::idle;
+    }
+
+    // Starting an srun takes some 5 MiB of faults. A step that did no more than that is a
+    // bystander if it had well under an even share of the job's, for some other step had more.
+    // That step may have begun since the steps were counted. On v1 they never are.
+    const std::uint64_t steps = std::max(stepd_count_, 2U);
+    const bool outdone = moved < mib(8) && stepd_count_ > 0 && sample.job &&
+                         movement(job_, sample.job->memory) > moved * 2 * steps;
+    return moved < mib(1) || outdone ? StepActivity::bystander : StepActivity::took_memory;
 }
 
-// How much went on in the step from its latest sample to this reading.
-Bytes StepModel::movement_until(const CgroupSample& sample, const MemoryReading& step) const {
-    const Sample end{sample.time, sample.wall, step, sample.node_huge_faults};
-    return Gap(step_.estimator.latest(), end, node_).movement();
+bool StepModel::leaves_faults_to_other_steps(const CgroupSample& so_far) const {
+    return so_far.job && step_activity(so_far) != StepActivity::took_memory;
 }
 
 // What an ending task has given back is no reason to read the others.

@@ -41,7 +41,7 @@ public:
     // What to read next. `so_far` is the sample that is being taken, with the step's reading in it.
 
     [[nodiscard]] bool step_has_changed(const CgroupSample& so_far) const;
-    [[nodiscard]] bool step_took_nothing(const CgroupSample& so_far) const;
+    [[nodiscard]] bool leaves_faults_to_other_steps(const CgroupSample& so_far) const;
     [[nodiscard]] bool tasks_are_due(const CgroupSample& so_far) const;
     [[nodiscard]] bool stepds_are_due(Clock::time_point now) const;
 
@@ -102,7 +102,7 @@ private:
     void take(const Ended& ending);
     void take(const TaskMoved& moved);
     void take_job(const CgroupSample& sample, Estimator::StepActivity in_step);
-    [[nodiscard]] Bytes movement_until(const CgroupSample& sample, const MemoryReading& step) const;
+    [[nodiscard]] Estimator::StepActivity step_activity(const CgroupSample& sample) const;
     void for_each_cgroup(void (*visit)(Tracked&));
     [[nodiscard]] ProcessEvidence job_processes() const;
     [[nodiscard]] Bytes change_unseen_by_tasks(const CgroupSample& sample) const;
@@ -120,6 +120,7 @@ private:
     HighWaterMarks marks_;
 
     StepdShare stepd_;  // at the job's peak
+    std::uint32_t stepd_count_ = 0;
     Bytes job_peak_at_stepd_sample_;
     Clock::time_point stepds_due_at_;
 

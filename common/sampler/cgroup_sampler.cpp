@@ -104,9 +104,9 @@ void CgroupSampler::take_sample(TasksToRead tasks) {
     // A hundred steps can watch one job, so its memory.stat is read only if it will have changed.
     if (changed || reader_.job.has_changed(model_.latest_job())) sample.job = reader_.job.read();
 
-    // A step that took no memory leaves the job's page faults to the other steps. But we may have
-    // lost the CPU between the two readings, and its own faults are then among the job's.
-    if (!probed && sample.job && model_.step_took_nothing(sample)) {
+    // We may have lost the CPU between the two readings. What seem to be another step's page faults
+    // are then our own.
+    if (!probed && model_.leaves_faults_to_other_steps(sample)) {
         sample.step_again = reader_.step.peek();
     }
 

@@ -181,16 +181,25 @@ TEST_CASE("only the probe can tell that tools took turns") {
     if (kernel.probe) check_exact(job, 72);
 }
 
-TEST_CASE("a step that only gives memory back leaves the job's page faults to the other steps") {
+TEST_CASE("a step that takes little or no memory leaves the job's page faults to the others") {
     Job job({Counter::none, false});
-    job.touch(20).sample().sample().other_step_faults(90);
+    job.has_steps(GENERATE(1U, 2U)).touch(20).sample().sample().other_step_faults(90);
     const auto in_job = [&] { return job.sample().model().job().value().need; };
     SECTION("but not the high bound") {
         job.free(10);
         CHECK(in_job().estimate == mib(20));
         CHECK(in_job().high == mib(110));
     }
-    SECTION("while one that took memory may have had it at the same time") {
+    SECTION("as when a batch step starts an srun") {
+        job.spike(5);
+        CHECK(in_job().estimate == mib(25));
+        CHECK(in_job().high == mib(115));
+    }
+    SECTION("unless there are so many that each may have taken as little") {
+        job.has_steps(19).spike(5);
+        CHECK(in_job().estimate == mib(115));
+    }
+    SECTION("while one that took more may have had it at the same time") {
         job.spike(10);
         CHECK(in_job().estimate == mib(120));
     }

@@ -80,6 +80,10 @@ public:
         while (count-- > 0) exits_.push_back({{++last_pid_, "tool", mib(size), {}, {}}, pid});
         return release(memory_.held.anonymous, all);
     }
+    Job& has_steps(std::uint32_t count) {
+        model_.add(StepdSample{time_, count, {}});
+        return *this;
+    }
     Job& other_step_faults(std::uint64_t size) {
         faults_in_other_step_ += mib(size).count / pages(1).count;
         return *this;
@@ -137,7 +141,9 @@ public:
         sample.job->memory.charged += shared_in_other_step_;
         if (memory_.peak) sample.job->memory.peak = peak_ + shared_in_other_step_;
         sample.job->memory.recent_peak.reset();  // no step restarts the job's counter
-        if (!sample.step->probe && model_.step_took_nothing(sample)) sample.step_again = memory_;
+        if (!sample.step->probe && model_.leaves_faults_to_other_steps(sample)) {
+            sample.step_again = memory_;
+        }
         model_.add(sample);
         return *this;
     }
