@@ -65,6 +65,11 @@ void keep_largest(std::vector<ProcessRecord>& processes) {
 
 }  // namespace
 
+// The resident sum is no yardstick for this, as it counts a shared page once for each process.
+bool could_skew_pss(Bytes resident_change, Bytes pss) {
+    return resident_change > std::max(mib(2), pss / 100);
+}
+
 Scanner::Scanner(int progress_file, pid_t stepd, std::string proc)
     : stepd_(stepd), proc_(std::move(proc)) {
     if (ftruncate(progress_file, sizeof(ScanProgress)) != 0) return;
@@ -109,6 +114,7 @@ ScanReply Scanner::scan(const ScanRequest& request) {
     // Without them PSS is the need, and cheap counters would count shared memory many times.
     has_cgroups_ = !request.targets.empty() && !request.targets.back().cgroup.empty();
 
+    const Bytes resident_at_start = request.pss ? resident_in(request) : Bytes{};
     ScanReply reply;
     std::set<pid_t> seen;
     for (const ScanTarget& target : request.targets) {
@@ -130,7 +136,7 @@ ScanReply Scanner::scan(const ScanRequest& request) {
         }
     }
     read_command(reply.largest_now, request);
-    reply.sharing_changed = request.pss && sharing_changed(request, reply);
+    reply.sharing_changed = request.pss && sharing_changed(request, reply, resident_at_start);
     announce(0);
     keep_largest(reply.largest);
     std::erase_if(readable_, [&](const auto& entry) { return !seen.contains(entry.first); });
@@ -236,26 +242,35 @@ std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& 
     return ended ? std::optional(ProportionalSize{}) : std::nullopt;
 }
 
+// The resident sizes of all the processes that can be read, added up.
+Bytes Scanner::resident_in(const ScanRequest& request) {
+    Bytes resident;
+    std::set<pid_t> seen{stepd_};
+    for (const ScanTarget& target : request.targets) {
+        announce(0);
+        for (const pid_t pid : processes_of(target)) {
+            if (is_avoided(pid, request) || !seen.insert(pid).second) continue;
+            announce(pid);
+            const auto stat = parse_process_stat(read(pid, "stat").value_or(""));
+            if (stat) resident += stat->resident;
+        }
+    }
+    return resident;
+}
+
 // Processes are read one after another. A page that the first had to itself, and that the second
-// has mapped since, counts one and a half times.
-bool Scanner::sharing_changed(const ScanRequest& request, const ScanReply& reply) {
-    Bytes before;
+// has mapped since, counts one and a half times. The second may have done so before its own turn,
+// which only the sizes at the start of the scan can show.
+bool Scanner::sharing_changed(const ScanRequest& request, const ScanReply& reply, Bytes at_start) {
+    Bytes during;
     Bytes shared;
     for (const TargetScan& target : reply.targets) {
-        before += target.totals.resident;
+        during += target.totals.resident;
         shared += target.totals.resident - target.totals.pss.value_or(Bytes::max());
     }
     if (shared < mib(8) || !request.avoid.empty()) return false;
-
-    Bytes after;
-    for (const TargetScan& target : reply.targets) {
-        for (const pid_t pid : target.pids) {
-            announce(pid);
-            const auto stat = parse_process_stat(read(pid, "stat").value_or(""));
-            if (stat) after += stat->resident;
-        }
-    }
-    return distance(before, after) > std::max(mib(2), before / 100);
+    return could_skew_pss(distance(at_start, during) + distance(during, resident_in(request)),
+                          during - shared);
 }
 
 // Like Slurm's own plugins, this gives kHz where the CPU scales, and otherwise MHz.

@@ -9,6 +9,9 @@
 
 namespace highwater {
 
+// Whether so much, mapped or unmapped during a scan, could make its sum of PSS wrong.
+bool could_skew_pss(Bytes resident_change, Bytes pss);
+
 class Scanner {
 public:
     // Before each process, `progress_file` is told which one it is.
@@ -28,7 +31,8 @@ private:
     void read_command(LargestProcess& largest, const ScanRequest& request);
     std::optional<ProportionalSize> read_pss(pid_t pid, const ProcessStat& stat,
                                              const ScanRequest& request, ScanReply& reply);
-    bool sharing_changed(const ScanRequest& request, const ScanReply& reply);
+    Bytes resident_in(const ScanRequest& request);
+    bool sharing_changed(const ScanRequest& request, const ScanReply& reply, Bytes at_start);
     std::uint32_t frequency_of(unsigned cpu);
     void announce(pid_t pid);
 

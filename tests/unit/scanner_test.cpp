@@ -54,6 +54,12 @@ TEST_CASE_METHOD(Node,
     CHECK(received.empty());
 }
 
+TEST_CASE("a change during a scan is weighed against the PSS, however many processes share it") {
+    CHECK(could_skew_pss(mib(3), mib(200)));
+    CHECK_FALSE(could_skew_pss(mib(1), mib(20)));
+    CHECK_FALSE(could_skew_pss(mib(15), mib(1600)));
+}
+
 TEST_CASE_METHOD(Node, "a task does not count while it is still a copy of slurmstepd") {
     request.targets[0].root = 10;
     for (const pid_t pid : {10, 11}) {
