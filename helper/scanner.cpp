@@ -38,8 +38,10 @@ Bytes readable_size(Bytes resident, Microseconds held) {
     return std::clamp(in_time, largest_for_pss / 4, largest_for_pss);
 }
 
-bool is_a_task(pid_t pid, const ScanRequest& request) {
-    return std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
+// Until its exec, a task is a copy of slurmstepd, with all its mappings.
+bool is_being_launched(pid_t pid, const ProcessStat& stat, const ScanRequest& request) {
+    return stat.only_forked && stat.name == "slurmstepd" &&
+           std::ranges::find(request.targets, pid, &ScanTarget::root) != request.targets.end();
 }
 
 bool is_avoided(pid_t pid, const ScanRequest& request) {
@@ -90,6 +92,13 @@ void Scanner::announce(pid_t pid) {
 
 std::optional<std::string> Scanner::read(pid_t pid, std::string_view file) const {
     return known(ControlFile(fmt::format("{}/{}/{}", proc_, pid, file)).read());
+}
+
+// Nothing for a process that does not count: it has just ended, or is still being launched.
+std::optional<ProcessStat> Scanner::counted_stat(pid_t pid, const ScanRequest& request) const {
+    auto stat = parse_process_stat(read(pid, "stat").value_or(""));
+    if (stat && is_being_launched(pid, *stat, request)) return std::nullopt;
+    return stat;
 }
 
 std::vector<pid_t> Scanner::processes_of(const ScanTarget& target) const {
@@ -153,12 +162,8 @@ bool Scanner::add_process(pid_t pid, const ScanRequest& request, TargetScan& tar
     std::optional<ProcessStat> stat;
     std::string io;
     if (!avoided) {
-        stat = parse_process_stat(read(pid, "stat").value_or(""));
-        if (!stat) return false;  // it has just ended
-
-        // A task that is still being launched is a copy of slurmstepd, with all its mappings.
-        if (stat->only_forked && stat->name == "slurmstepd" && is_a_task(pid, request))
-            return false;
+        stat = counted_stat(pid, request);
+        if (!stat) return false;
 
         io = read(pid, "io").value_or("");
         if (totals.frequency == 0) totals.frequency = frequency_of(stat->last_cpu);
@@ -242,7 +247,7 @@ std::optional<ProportionalSize> Scanner::read_pss(pid_t pid, const ProcessStat& 
     return ended ? std::optional(ProportionalSize{}) : std::nullopt;
 }
 
-// The resident sizes of all the processes that can be read, added up.
+// The resident sizes of all the processes that a scan would count, added up.
 Bytes Scanner::resident_in(const ScanRequest& request) {
     Bytes resident;
     std::set<pid_t> seen{stepd_};
@@ -251,8 +256,7 @@ Bytes Scanner::resident_in(const ScanRequest& request) {
         for (const pid_t pid : processes_of(target)) {
             if (is_avoided(pid, request) || !seen.insert(pid).second) continue;
             announce(pid);
-            const auto stat = parse_process_stat(read(pid, "stat").value_or(""));
-            if (stat) resident += stat->resident;
+            if (const auto stat = counted_stat(pid, request)) resident += stat->resident;
         }
     }
     return resident;

@@ -25,6 +25,8 @@ public:
 
 private:
     [[nodiscard]] std::optional<std::string> read(pid_t pid, std::string_view file) const;
+    [[nodiscard]] std::optional<ProcessStat> counted_stat(pid_t pid,
+                                                          const ScanRequest& request) const;
     [[nodiscard]] std::vector<pid_t> processes_of(const ScanTarget& target) const;
     bool add_process(pid_t pid, const ScanRequest& request, TargetScan& target, ScanReply& reply);
     bool follows_limit(pid_t pid, std::string_view name);

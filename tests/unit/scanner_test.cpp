@@ -34,6 +34,15 @@ struct Node {
         write("smaps_rollup", fmt::format("Pss: {} kB\n", pss.count / 1024));
         write(fmt::format("task/{}/children", pid), std::string(children));
     }
+
+    // A fork of slurmstepd that has not called exec yet.
+    void add_copy_of_stepd(pid_t pid, Bytes resident) const {
+        add(pid, resident, resident);
+        tree.write(fmt::format("{}/stat", pid),
+                   fmt::format("{} (slurmstepd) S 1 1 1 0 0 64 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 {} "
+                               "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n",
+                               pid, resident.count / pages(1).count));
+    }
 };
 
 }  // namespace
@@ -62,13 +71,19 @@ TEST_CASE("a change during a scan is weighed against the PSS, however many proce
 
 TEST_CASE_METHOD(Node, "a task does not count while it is still a copy of slurmstepd") {
     request.targets[0].root = 10;
-    for (const pid_t pid : {10, 11}) {
-        add(pid, mib(1), mib(1));
-        tree.write(fmt::format("{}/stat", pid),
-                   "1 (slurmstepd) S 1 1 1 0 0 64 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 1 "
-                   "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n");
-    }
+    add_copy_of_stepd(10, mib(1));
+    add_copy_of_stepd(11, mib(1));
     CHECK(scanner.scan(request).targets.at(0).pids == std::vector<pid_t>{11});
+}
+
+TEST_CASE_METHOD(Node, "a task that waits for its launch does not unsettle the others' PSS") {
+    request.targets[0].root = 10;
+    add_copy_of_stepd(10, mib(6));
+    add(11, mib(200), mib(100));
+    add(12, mib(200), mib(100));
+    const ScanReply reply = scanner.scan(request);
+    CHECK(reply.targets.at(0).totals.pss == mib(200));
+    CHECK_FALSE(reply.sharing_changed);
 }
 
 TEST_CASE_METHOD(Node, "without a cgroup, a task is its root's descendants") {
