@@ -239,7 +239,7 @@ Moment Estimator::now() const {
     // An exiting process's pages are unmapped a moment before they are freed, and meanwhile look
     // like the freed parts of huge pages. None of this is page cache to the job's owner.
     Breakdown held = latest_.memory.held;
-    held.cache = held.cache - latest_.memory.unmapped_huge - latest_.memory.unmapped_lazily_freed;
+    held.cache = held.cache - latest_.memory.unmapped_anonymous();
     return reusing({latest_.wall, held}, std::min(reused_, latest_.memory.lazily_freed));
 }
 

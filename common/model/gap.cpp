@@ -82,7 +82,7 @@ Measured Gap::by_probe(const ProbePeaks& peaks, Bytes lazily_freed) const {
 // To the probe, lazily freed pages look like cache. They are what the samples' files leave over.
 Bytes Gap::mapped_at(const ProbePeaks& peaks) const {
     const auto files = [](const MemoryReading& at) {
-        return at.held.cache - at.lazily_freed - at.unmapped_lazily_freed - at.unmapped_huge;
+        return at.held.cache - at.lazily_freed - at.unmapped_anonymous();
     };
     const Bytes cache = std::max(files(before_) - evicted(), files(after_));
     return std::max(peaks.process, peaks.charged + peaks.swap - cache);

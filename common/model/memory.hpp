@@ -78,6 +78,9 @@ struct MemoryReading {
     std::optional<std::uint64_t> uncharges;    // pages given up; a huge page counts once
     std::optional<Bytes> refaulted;            // evicted cache that had to be read again
 
+    // The part of `held.cache` that was anonymous memory, and that no process maps any more.
+    [[nodiscard]] Bytes unmapped_anonymous() const { return unmapped_huge + unmapped_lazily_freed; }
+
     bool operator==(const MemoryReading&) const = default;
 };
 

@@ -8,6 +8,12 @@ namespace {
 
 using StepActivity = Estimator::StepActivity;
 
+// A step that faults and changes by less than this between two samples has done nothing of note.
+constexpr Bytes least_activity = mib(1);
+
+// Starting an srun takes some 5 MiB of faults. This leaves room for a larger build of Slurm.
+constexpr Bytes most_to_start_srun = mib(8);
+
 Sample empty_cgroup_at(const StepStart& start) {
     Sample sample{start.time, start.wall, {}, start.node_huge_faults};
     sample.memory.peak = sample.memory.evicted = Bytes{};
@@ -255,17 +261,17 @@ StepActivity StepModel::step_activity(const CgroupSample& sample) const {
     const MemoryReading& step = sample.step ? sample.step->memory : latest_step();
     Bytes moved = movement(step_, step);
     if (sample.step_again) keep_larger(moved, movement(step_, *sample.step_again));
-    if (moved + distance(latest_step().held.need(), step.held.need()) < mib(1)) {
+    if (moved + distance(latest_step().held.need(), step.held.need()) < least_activity) {
         return StepActivity::idle;
     }
 
-    // Starting an srun takes some 5 MiB of faults. A step that did no more than that is a
-    // bystander if it had well under an even share of the job's, for some other step had more.
-    // That step may have begun since the steps were counted. On v1 they never are.
+    // A step that may only have started an srun is a bystander if it had well under an even share
+    // of the job's faults, for some other step had more. That step may have begun since the steps
+    // were counted. On v1 they never are.
     const std::uint64_t steps = std::max(stepd_count_, 2U);
-    const bool outdone = moved < mib(8) && stepd_count_ > 0 && sample.job &&
+    const bool outdone = moved < most_to_start_srun && stepd_count_ > 0 && sample.job &&
                          movement(job_, sample.job->memory) > moved * 2 * steps;
-    return moved < mib(1) || outdone ? StepActivity::bystander : StepActivity::took_memory;
+    return moved < least_activity || outdone ? StepActivity::bystander : StepActivity::took_memory;
 }
 
 bool StepModel::leaves_faults_to_other_steps(const CgroupSample& so_far) const {
