@@ -8,7 +8,7 @@ from harness import real_pace, unaided
 from harness.accounting import MIB
 from harness.accuracy import AWAIT_PROBE, WITH_PROBE
 from harness.cases import about
-from harness.hard_cases import BRIEF_CASES
+from harness.hard_cases import BRIEF_CASES, SRUN
 from harness.real_pace import MACHINES, Files, Phase
 from harness.unaided import submit
 
@@ -88,7 +88,7 @@ def test_the_tasks_of_a_node_give_one_report(phases: list[Files]) -> None:
     (name,) = (name for name in files if name.startswith("ranks/") and name.endswith(".json"))
     record = json.loads(files[name])
     assert name == f"ranks/{record['job_id']}.0.json"
-    assert record["need_bytes"] / MIB == about(120 + 4)  # srun itself needs some 4 MiB
+    assert record["need_bytes"] / MIB == about(120 + SRUN)
     assert record["suggested_option"].startswith("--mem-per-cpu=")
 
 

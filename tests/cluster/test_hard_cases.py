@@ -13,14 +13,7 @@ from harness.guests import GUESTS
 from harness.hard_cases import HARD_CASES, KINDS, SLOWED, SRUN, UNMARKED_PEAKS
 from harness.jobs import Record
 from harness.random_workloads import workload
-from harness.sites import NO_PEAK_COUNTER, Site
-
-LOSES_THE_CPU = Site(
-    spank="probe=no",
-    environment={
-        "LD_PRELOAD": "/usr/local/lib/stand_in_old_kernel.so:/usr/local/lib/stand_in_lost_cpu.so"
-    },
-)
+from harness.sites import LOSES_THE_CPU, NO_PEAK_COUNTER
 
 
 def check_bounds(record: Record, need: int) -> None:

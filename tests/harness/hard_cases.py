@@ -192,7 +192,7 @@ MISLEADING_COUNTERS = {
     "spike-beside-an-idle-step": HardCase(
         f"srun burn await done & burn hold 40 {_GONE.replace('FILE', FILE)} "
         "sleep 15 spike 200 sleep 5 ready done; wait",
-        244,
+        240 + SRUN,
         "--mem=800",
     ),
     "failed-look-ups": _brief("dentries 36 sleep 5", 40),

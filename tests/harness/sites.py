@@ -128,8 +128,16 @@ MAILED = Site(
 """Each mail becomes a file ADDRESS.TYPE in /scratch, with its subject as the first line."""
 
 CONTAIN = Site(slurm={"PrologFlags": "contain"})
-NO_PEAK_COUNTER = Site(environment={"LD_PRELOAD": "/usr/local/lib/stand_in_old_kernel.so"})
+
+_OLD_KERNEL = "/usr/local/lib/stand_in_old_kernel.so"
+NO_PEAK_COUNTER = Site(environment={"LD_PRELOAD": _OLD_KERNEL})
 """cgroup v2 as before Linux 5.19."""
+
+LOSES_THE_CPU = Site(
+    spank="probe=no",
+    environment={"LD_PRELOAD": f"{_OLD_KERNEL}:/usr/local/lib/stand_in_lost_cpu.so"},
+)
+"""No probe or peak counter. A test can stall the sampler between reading a step and its job."""
 
 # Only jobs that ask for polls get any, so that none falls into a spike by chance.
 OVER_MEMORY_KILL = Site(
