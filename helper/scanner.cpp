@@ -272,7 +272,7 @@ bool Scanner::sharing_changed(const ScanRequest& request, const ScanReply& reply
         during += target.totals.resident;
         shared += target.totals.resident - target.totals.pss.value_or(Bytes::max());
     }
-    if (shared < mib(8) || !request.avoid.empty()) return false;
+    if (shared < mib(8)) return false;
     return could_skew_pss(distance(at_start, during) + distance(during, resident_in(request)),
                           during - shared);
 }

@@ -1,8 +1,11 @@
 #include "helper/scanner.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
+#include <fstream>
+#include <thread>
 
 #include "common/model/process_model.hpp"
 #include "common/model/scan_schedule.hpp"
@@ -84,6 +87,27 @@ TEST_CASE_METHOD(Node, "a task that waits for its launch does not unsettle the o
     const ScanReply reply = scanner.scan(request);
     CHECK(reply.targets.at(0).totals.pss == mib(200));
     CHECK_FALSE(reply.sharing_changed);
+}
+
+TEST_CASE_METHOD(Node, "a scan is unsettled if a process maps shared pages before its own turn") {
+    // A process that once hung a helper stays on the list for minutes after it has ended.
+    request.avoid = GENERATE(std::vector<pid_t>{}, std::vector<pid_t>{99});
+    const bool maps = GENERATE(true, false);
+    add(10, mib(200), mib(200));
+    tree.write("10/stat", fmt::format("10 (java) S 1 1 1 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 0 4096 {} "
+                                      "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n",
+                                      mib(200).count / pages(1).count));
+    add(11, maps ? mib(10) : mib(210), mib(110));
+
+    // A scan opens these two files of a JVM in turn. As FIFOs, they hold it at the first process.
+    REQUIRE(mkfifo((tree / "10/cmdline").c_str(), 0600) == 0);
+    REQUIRE(mkfifo((tree / "10/environ").c_str(), 0600) == 0);
+    const std::jthread meanwhile([&] {
+        std::ofstream(tree / "10/cmdline").close();
+        add(11, mib(210), mib(110));
+        std::ofstream(tree / "10/environ").close();
+    });
+    CHECK(scanner.scan(request).sharing_changed == maps);
 }
 
 TEST_CASE_METHOD(Node, "without a cgroup, a task is its root's descendants") {
