@@ -28,12 +28,20 @@ void fault_in_batch() {
 
 // A working memory.stat can lag by two batches for each CPU: one not yet noted, and one not
 // flushed.
-bool is_stuck(const MemoryReading& before, const MemoryReading& now) {
+Bytes normal_lag() { return batch() * (2 * online_cpus()); }
+
+// How far memory.stat is from every charge that the cgroup had while it was read.
+Bytes mismatch(const MemoryReading& reading) {
+    const Breakdown& held = reading.held;
+    const Bytes listed = held.need() - held.swap + held.cache + reading.zswap;
+    return std::max(listed - (reading.charged + reading.drift), reading.charged - listed);
+}
+
+bool stood_still(const MemoryReading& before, const MemoryReading& now) {
     const Bytes moved = std::max({distance(before.charged, now.charged),
                                   now.peak.value_or(Bytes{}) - before.peak.value_or(Bytes{}),
                                   now.recent_peak.value_or(Bytes{}) - before.charged});
-    return now.faults == before.faults && now.held == before.held &&
-           moved > batch() * (2 * online_cpus());
+    return now.faults == before.faults && now.held == before.held && moved > normal_lag();
 }
 
 }  // namespace
@@ -67,12 +75,18 @@ void StatFlush::force() const {
     flush(down_to_us_.front());
 }
 
-Result<MemoryReading> StatFlush::read(Cgroup& cgroup, const MemoryReading& before) const {
+Result<MemoryReading> StatFlush::read(Cgroup& cgroup, const MemoryReading& before) {
     auto first = cgroup.memory();
-    if (!first || down_to_us_.empty() || !is_stuck(before, *first)) return first;
+    if (!first || down_to_us_.empty()) return first;
+
+    // The charge lags as much again: it is taken in batches, and new pages wait to join their list.
+    lasting_mismatch_ = std::min(lasting_mismatch_, mismatch(*first));
+    const bool adds_up = mismatch(*first) <= lasting_mismatch_ + normal_lag() * 2;
+    if (adds_up && !stood_still(before, *first)) return first;
     force();
     auto second = cgroup.memory();
     if (!second) return first;
+    lasting_mismatch_ = std::min(mismatch(*first), mismatch(*second));
 
     // The first reading has restarted the peak counter.
     keep_larger(second->recent_peak, first->recent_peak);

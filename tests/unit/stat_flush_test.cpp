@@ -74,6 +74,47 @@ TEST_CASE_METHOD(InsideJob, "a memory.stat that follows the charge, or only lags
     CHECK(flush_of("job_1").read(cgroup, before).value() == now);
 }
 
+TEST_CASE_METHOD(InsideJob, "a memory.stat left behind by the read before is read again") {
+    // That read raced with the change, so it had both the old memory.stat and the new charge.
+    const auto [listed, charged] = GENERATE(std::pair(4000U, 40U), std::pair(40U, 4000U));
+    before.held.anonymous = mib(listed);
+    before.charged = mib(charged);
+    MemoryReading flushed = before;
+    flushed.held.anonymous = mib(charged);
+    cgroup.readings = {before, flushed};
+    CHECK(flush_of("job_1").read(cgroup, before).value() == flushed);
+}
+
+TEST_CASE_METHOD(InsideJob, "swap, zswap, cache and a charge that is moving are no mismatch") {
+    MemoryReading now = before;
+    now.held = {.anonymous = mib(4000), .swap = mib(9000), .cache = mib(2000)};
+    now.zswap = mib(3000);
+    now.drift = mib(GENERATE(0U, 5000U));
+    now.charged = mib(9000) - now.drift;
+    cgroup.readings = {now};
+    CHECK(flush_of("job_1").read(cgroup, before).value() == now);
+}
+
+TEST_CASE_METHOD(InsideJob, "a mismatch that no flush cures is tried again only when it is new") {
+    const MemoryReading matching = before;
+    before.charged = mib(4000);
+    MemoryReading larger = before;
+    larger.charged = mib(8000);
+
+    StatFlush flush = flush_of("job_1");
+    const auto reads_of = [&](const MemoryReading& reading) {
+        cgroup.readings = {reading, reading};
+        cgroup.taken = 0;
+        CHECK(flush.read(cgroup, reading).value() == reading);
+        return cgroup.taken;
+    };
+    CHECK(reads_of(before) == 2);
+    CHECK(reads_of(before) == 1);
+    CHECK(reads_of(larger) == 2);
+    CHECK(reads_of(matching) == 1);
+    CHECK(reads_of(before) == 2);
+}
+
 TEST_CASE_METHOD(InsideJob, "no flush is tried for a cgroup that we are not in") {
     MemoryReading stuck = before;
     stuck.charged = mib(4000);
