@@ -87,7 +87,9 @@ TEST_CASE_METHOD(InsideJob, "a memory.stat left behind by the read before is rea
 
 TEST_CASE_METHOD(InsideJob, "swap, zswap, cache and a charge that is moving are no mismatch") {
     MemoryReading now = before;
-    now.held = {.anonymous = mib(4000), .swap = mib(9000), .cache = mib(2000)};
+    now.held.anonymous = mib(4000);
+    now.held.swap = mib(9000);
+    now.held.cache = mib(2000);
     now.zswap = mib(3000);
     now.drift = mib(GENERATE(0U, 5000U));
     now.charged = mib(9000) - now.drift;
