@@ -174,16 +174,21 @@ void ProcessTree::forget(const Process& process, TreeChanges& changes) {
 
 // A parent is read before its children, and may have reaped one in between. That child's last
 // faults and writes must count now: the next update no longer has the memory that they added to.
-void ProcessTree::reread_parent(pid_t pid, Jumps& jumps) {
-    const auto found = by_pid_.find(pid);
-    if (found == by_pid_.end() || pid == getpid()) return;
-    Process& parent = *found->second;
-    const auto reading = read_process(parent);
-    if (!reading) return;
-    jumps.add(parent.now, *reading);
-    parent.now.reaped_faults = reading->reaped_faults;
-    parent.now.io = reading->io;
-    parent.now.written_to_disk = reading->written_to_disk;
+// If the parent has been reaped too, they are with the nearest ancestor that is left.
+void ProcessTree::reread_parent(pid_t pid, Jumps& jumps, TreeChanges& changes) {
+    while (pid != getpid() && by_pid_.contains(pid)) {
+        Process& parent = *by_pid_.at(pid);
+        if (const auto reading = read_process(parent)) {
+            jumps.add(parent.now, *reading);
+            parent.now.reaped_faults = reading->reaped_faults;
+            parent.now.io = reading->io;
+            parent.now.written_to_disk = reading->written_to_disk;
+            return;
+        }
+        pid = parent.now.parent;
+        forget(parent, changes);
+        processes_.remove_if([gone = &parent](const Process& process) { return &process == gone; });
+    }
 }
 
 TreeChanges ProcessTree::update(Clock::time_point now) {
@@ -223,7 +228,7 @@ TreeChanges ProcessTree::update(Clock::time_point now) {
         ++process;
     }
 
-    for (const pid_t parent : parents_of_gone) reread_parent(parent, jumps);
+    for (const pid_t parent : parents_of_gone) reread_parent(parent, jumps, changes);
 
     const std::uint64_t unseen = faults_.news_in(jumps.reaped_faults);
     changes.faults += unseen;

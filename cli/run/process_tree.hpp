@@ -126,7 +126,7 @@ private:
     };
 
     Process& add(pid_t pid, bool descendant);
-    void reread_parent(pid_t pid, Jumps& jumps);
+    void reread_parent(pid_t pid, Jumps& jumps, TreeChanges& changes);
     void add_children(Process& parent);
     void forget(const Process& process, TreeChanges& changes);
 

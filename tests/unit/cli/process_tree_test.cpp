@@ -13,6 +13,29 @@
 
 using namespace highwater;
 
+namespace {
+
+// Returns in the last of a chain of processes. Each of the others waits for the next, and exits.
+void start_shells(std::size_t count) {
+    for (std::size_t shell = 0; shell < count; ++shell) {
+        if (fork() == 0) continue;
+        wait(nullptr);
+        _exit(0);
+    }
+}
+
+// Reads them all until there are so many, and only the last can be running.
+void await_chain(run::ProcessTree& tree, std::size_t length) {
+    auto& all = tree.processes();
+    const auto runs = [](const run::Process& process) { return process.now.running; };
+    while (all.size() < length || std::any_of(all.begin(), std::prev(all.end()), runs)) {
+        for (run::Process& process : all) process.now.running = true;
+        tree.update(Clock::now());
+    }
+}
+
+}  // namespace
+
 TEST_CASE("a child is a descendant even if the cgroup's list had it first") {
     run::ProcessTree tree;
     tree.add_root(getpid());
@@ -40,6 +63,7 @@ TEST_CASE("a child is a descendant even if the cgroup's list had it first") {
 TEST_CASE("the last faults of a child count at once, though its parent had its turn before") {
     enum class Stage : std::uint8_t { spinning, faulting, reaped };
     constexpr std::uint64_t faults = 400;
+    const std::size_t shells = GENERATE(0U, 1U, 3U);  // between the two, which end with the child
     void* const page =
         mmap(nullptr, pages(1).count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     REQUIRE(page != MAP_FAILED);
@@ -49,6 +73,7 @@ TEST_CASE("the last faults of a child count at once, though its parent had its t
     REQUIRE(parent >= 0);
     if (parent == 0) {
         if (fork() == 0) {
+            start_shells(shells);
             while (stage == Stage::spinning) std::this_thread::yield();
             for (std::uint64_t fault = 0; fault < faults; ++fault) {
                 munmap(
@@ -65,10 +90,9 @@ TEST_CASE("the last faults of a child count at once, though its parent had its t
 
     run::ProcessTree tree;
     tree.add_root(parent);
-    while (tree.processes().size() < 2 || tree.processes().front().now.running)
-        tree.update(Clock::now());
+    await_chain(tree, shells + 2);
 
-    // Without a call of any_ran(), the parent still seems to be asleep.
+    // Without a call of any_ran(), all but the child still seem to be asleep.
     stage = Stage::faulting;
     while (stage != Stage::reaped) std::this_thread::yield();
     tree.processes().back().now.running = true;
@@ -77,6 +101,6 @@ TEST_CASE("the last faults of a child count at once, though its parent had its t
     waitpid(parent, nullptr, 0);
     munmap(page, pages(1).count);
 
-    CHECK(changes.ended.size() == 1);
+    CHECK(changes.ended.size() == shells + 1);
     CHECK(changes.unseen_faults >= faults);
 }
