@@ -16,6 +16,20 @@ std::uint64_t huge_faults_between(const Sample& start, const Sample& end, Bytes 
                     at_most(start.node_huge_faults.before, end.node_huge_faults.after, 0));
 }
 
+Bytes most_allocated(std::uint64_t faults, std::uint64_t most_huge, const NodeTraits& node) {
+    const std::uint64_t huge = std::min(faults, most_huge);
+    return huge_pages(huge) + node.largest_fault * (faults - huge);
+}
+
+// A process that is still exiting may not have let go of its pages, and a new one may have
+// inherited them.
+bool ended_pages_are_gone(const ProcessTree& tree, const TreeChanges& changes) {
+    return !changes.started_any &&
+           std::ranges::all_of(tree.processes(), [](const Process& process) {
+               return process.ours || process.pid == getpid() || process.now.has_memory;
+           });
+}
+
 // It was born with most of its memory, which is still its parent's too.
 bool is_new_fork(const Process& process) {
     return !process.before.has_memory && process.now.only_forked;
@@ -33,12 +47,11 @@ Bytes smallest_ended(const TreeChanges& changes) {
 }  // namespace
 
 std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sample& end,
-                                                const ProcessTree& tree,
-                                                const TreeChanges& changes) {
+                                                const ProcessTree& tree, const TreeChanges& changes,
+                                                std::optional<std::uint64_t> huge_unmapped) {
     const std::uint64_t most_huge = huge_faults_between(start, end, node_.fault_lag);
     const auto faulted = [&](std::uint64_t faults) {
-        const std::uint64_t huge = std::min(faults, most_huge);
-        return huge_pages(huge) + node_.largest_fault * (faults - huge);
+        return most_allocated(faults, most_huge, node_);
     };
 
     // A spike is what a process held above both samples. A mark that rose proves one. Below an
@@ -89,7 +102,12 @@ std::optional<ProcessSighting> GapEvidence::add(const Sample& start, const Sampl
         std::tie(with_tmpfs_, with_tmpfs_at_) = std::pair(level, end.wall);
     }
 
-    add_ending({end.wall, at_start + proven_spikes, unseen, smallest_ended(changes)});
+    // Huge pages that are still mapped are not those of a process that has gone.
+    Bytes by_ended = unseen;
+    if (huge_unmapped && ended_pages_are_gone(tree, changes)) {
+        by_ended = std::min(unseen, most_allocated(changes.unseen_faults, *huge_unmapped, node_));
+    }
+    add_ending({end.wall, at_start + proven_spikes, by_ended, smallest_ended(changes)});
 
     if (largest.pid == 0) return std::nullopt;
     return ProcessSighting{std::move(largest), proven_spikes > Bytes{} ? certain : after.need()};

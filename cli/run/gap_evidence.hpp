@@ -18,8 +18,10 @@ public:
     explicit GapEvidence(const NodeTraits& node) : node_(node) {}
 
     // Returns the largest process in the gap, without its command, and the level at that moment.
+    // `huge_unmapped` is how many huge pages the whole node gave up in the gap.
     std::optional<ProcessSighting> add(const Sample& start, const Sample& end,
-                                       const ProcessTree& tree, const TreeChanges& changes);
+                                       const ProcessTree& tree, const TreeChanges& changes,
+                                       std::optional<std::uint64_t> huge_unmapped = std::nullopt);
 
     struct Summary {
         ProcessEvidence evidence;

@@ -7,6 +7,7 @@ cli_sources += files(
   'kill_watch.cpp',
   'meter.cpp',
   'monitor.cpp',
+  'node_huge_pages.cpp',
   'oom_guard.cpp',
   'place.cpp',
   'plugin_figure.cpp',

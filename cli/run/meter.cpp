@@ -53,9 +53,9 @@ void Meter::add_task(pid_t pid) {
     oom_guard_.note_new_task();
 }
 
-std::optional<std::uint64_t> Meter::read_node_huge_faults() {
-    if (counts_huge_faults_) return std::nullopt;
-    return parse_huge_faults(vmstat_.read().value_or(""));
+NodeHugePages Meter::read_node_huge_pages() {
+    if (counts_huge_faults_) return {};
+    return parse_node_huge_pages(vmstat_.read().value_or(""));
 }
 
 // Outside a job, the memory is left for the processes to fill in.
@@ -63,19 +63,27 @@ Sample Meter::read_totals(Clock::time_point now) {
     Sample sample{now, wall_now(), {}, {}};
     if (cgroup_) sample.memory = cgroup_->read().value_or(MemoryReading{});
     counts_huge_faults_ = sample.memory.huge_faults.has_value() && node_.fault_lag == Bytes{};
-    sample.node_huge_faults.before = sample.node_huge_faults.after = read_node_huge_faults();
+    node_huge_pages_ = read_node_huge_pages();
+    sample.node_huge_faults.before = sample.node_huge_faults.after = node_huge_pages_.faults;
     return sample;
 }
 
 Bytes Meter::sample(Clock::time_point now) {
     const Sample start = estimator_.latest();
+    const NodeHugePages node_at_start = node_huge_pages_;
     Sample end = read_totals(now);
     TreeChanges changes = tree_.update(std::exchange(put_off_at_, std::nullopt).value_or(now));
 
     // The count of huge page faults must cover all that the processes showed. It may not if it was
-    // read long before them, nor where the cgroup counts late.
+    // read long before them, nor where the cgroup counts late. That of unmapped huge pages must
+    // cover the processes that have ended.
     const bool recount = changes.faults > 0 && Clock::now() - now > one_instant;
-    if (recount || node_.fault_lag > Bytes{}) end.node_huge_faults.after = read_node_huge_faults();
+    std::optional<std::uint64_t> huge_unmapped;
+    if (recount || node_.fault_lag > Bytes{} || changes.unseen_faults > 0) {
+        const NodeHugePages node_at_end = read_node_huge_pages();
+        end.node_huge_faults.after = node_at_end.faults;
+        huge_unmapped = unmapped_between(node_at_start, node_at_end);
+    }
 
     bool explained = true;
     MemoryReading& memory = end.memory;
@@ -96,7 +104,7 @@ Bytes Meter::sample(Clock::time_point now) {
     if (recount && cgroup_ && counts_huge_faults_) {
         keep_larger(recounted.memory.huge_faults, cgroup_->read_huge_faults());
     }
-    note_processes(changes, evidence_.add(start, recounted, tree_, changes));
+    note_processes(changes, evidence_.add(start, recounted, tree_, changes, huge_unmapped));
     kills_.add(changes);
     estimator_.add(end, std::nullopt, {.exits_heard = explained});
     timeline_.add(estimator_.now());

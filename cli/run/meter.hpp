@@ -4,6 +4,7 @@
 #include "cli/run/gap_evidence.hpp"
 #include "cli/run/job_cgroup.hpp"
 #include "cli/run/kill_watch.hpp"
+#include "cli/run/node_huge_pages.hpp"
 #include "cli/run/oom_guard.hpp"
 #include "cli/run/outcome.hpp"
 #include "cli/run/shared_pages.hpp"
@@ -33,7 +34,7 @@ public:
 
 private:
     Sample read_totals(Clock::time_point now);
-    std::optional<std::uint64_t> read_node_huge_faults();
+    NodeHugePages read_node_huge_pages();
 
     // Returns how much went on since the last one.
     Bytes sample(Clock::time_point now);
@@ -44,6 +45,7 @@ private:
     ControlFile vmstat_{"/proc/vmstat"};
     std::optional<JobCgroup> cgroup_;
     bool counts_huge_faults_ = false;  // the cgroup does, and promptly, which spares the node's
+    NodeHugePages node_huge_pages_;    // just before the latest sample's processes were read
     ProcessTree tree_;
     SharedPages shared_pages_{Clock::now()};
     KillWatch kills_{place_};

@@ -1,5 +1,8 @@
 #include "cli/run/gap_evidence.hpp"
 
+#include <fmt/core.h>
+
+#include "cli/run/node_huge_pages.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace highwater;
@@ -52,6 +55,13 @@ private:
     Sample latest_;
     Bytes largest_reaped_;
 };
+
+run::NodeHugePages node_with(int faults, int collapsed, int mapped, bool exact = true) {
+    return run::parse_node_huge_pages(
+        fmt::format("nr_anon_transparent_hugepages {}\n{}pgfault 9\nthp_fault_alloc "
+                    "{}\nthp_collapse_alloc {}\n",
+                    mapped, exact ? "nr_swapcached 0\n" : "", faults, collapsed));
+}
 
 }  // namespace
 
@@ -134,4 +144,41 @@ TEST_CASE("a command that peaks and ends in one gap is not added to what it held
     run::GapEvidence evidence{NodeTraits{}};
     evidence.add(start, {}, {}, changes);
     CHECK(evidence.summary(mib(240)).evidence.resident == mib(240));
+}
+
+TEST_CASE("the node gave up the huge pages that it made and no longer has") {
+    const auto under_way = static_cast<std::uint64_t>(sysconf(_SC_NPROCESSORS_ONLN));
+    const run::NodeHugePages start = node_with(10, 0, 400);
+    CHECK(unmapped_between(start, node_with(18, 0, 408)) == 0U);
+    CHECK(unmapped_between(start, node_with(68, 0, 408)) == 50 + under_way);
+    CHECK(unmapped_between(start, node_with(60, 50, 450)) == 50 + under_way);
+    CHECK(unmapped_between(start, node_with(10, 0, 401)) == 0U);
+    CHECK_FALSE(unmapped_between(node_with(10, 0, 400, false), node_with(18, 0, 408, false)));
+    CHECK_FALSE(unmapped_between(start, run::parse_node_huge_pages("")));
+}
+
+TEST_CASE("huge pages that other programs keep are not taken for those of an ended command") {
+    Sample start;
+    start.node_huge_faults.before = 0;
+    Sample end;
+    end.node_huge_faults.after = 58;
+    run::ProcessTree tree;
+    tree.processes().emplace_back(getpid(), true);  // the sampler, which never reads itself
+    run::TreeChanges changes;
+    changes.unseen_faults = 100;
+
+    std::optional<std::uint64_t> unmapped = 50;
+    std::uint64_t taken_for_its_own = 58;
+    SECTION("it had some of them") { taken_for_its_own = 50; }
+    SECTION("it had none") { unmapped = taken_for_its_own = 0; }
+    SECTION("more were given up than made") { unmapped = 900; }
+    SECTION("the kernel does not say") { unmapped.reset(); }
+    SECTION("it is still exiting") { tree.processes().emplace_back(getppid(), true); }
+    SECTION("a new process may have them") { changes.started_any = true; }
+
+    run::GapEvidence evidence{NodeTraits{}};
+    evidence.add(start, end, tree, changes, unmapped);
+    const ProcessEvidence found = evidence.summary(mib(500)).evidence;
+    CHECK(found.resident == huge_pages(taken_for_its_own) + pages(100 - taken_for_its_own));
+    CHECK(found.resident + found.orphans == huge_pages(58) + pages(42));  // the high bound
 }
