@@ -44,7 +44,11 @@ class Cluster(Shell):
     def configure(self, site: Site | None = None, **changes: Any) -> None:
         """Become `site` with `changes` to its fields, restarting only the daemons affected."""
         self.site = dataclasses.replace(site or Site(), **changes)
-        files = self.site.render(self.guest.cgroup)
+
+        # slurmd exits if systemd takes over a second to make its scope, as it can under emulation.
+        patience = {"SystemdTimeout": "60000"} if self.guest.release >= "24.05" else {}
+        patient = dataclasses.replace(self.site, cgroup={**patience, **self.site.cgroup})
+        files = patient.render(self.guest.cgroup)
         dropped = set(json.loads(self.read_if_present(CONFIGURED) or "[]")) - set(files)
         changed = {path for path, text in files.items() if self.read_if_present(path) != text}
         down = self._daemons_down()
