@@ -69,10 +69,12 @@ class Guest:
     root: Root
     numa_nodes: int = 1
     cpu: str = CPU
+    suffix: str = ""
+    """Ends the name of a second instance, which can then run beside the usual one."""
 
     @property
     def name(self) -> str:
-        return f"{self.release}-{self.cgroup}"
+        return f"{self.release}-{self.cgroup}{self.suffix}"
 
     def is_among(self, names: Collection[str]) -> bool:
         """The name "newer" stands for each guest whose Slurm and kernel are not the oldest."""

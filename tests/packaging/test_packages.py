@@ -75,7 +75,7 @@ def clean() -> Iterator[Cluster]:
     """A guest of this host's Debian, on which Highwater has never been."""
     suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
     usual = next(guest for guest in GUESTS.values() if guest.root.suite == suite)
-    guest = dataclasses.replace(usual, release="packages")
+    guest = dataclasses.replace(usual, suffix="-packages")
     guest.launch(minutes=20)
     try:
         await_boot(guest, minutes=20)
